@@ -1,0 +1,52 @@
+"""Plan publish/subscribe broker networks on Spark.
+
+Everything public is in `__all__`; the modules below it may change.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from pubsub_spark.errors import InfeasibleError, InputError, LimitError, PubSubError, PubSubWarning
+
+if TYPE_CHECKING:
+    from pubsub_spark import workloads
+
+try:
+    from pubsub_spark.assignment.api import assign_subscribers, evaluate_assignment, with_broker
+    from pubsub_spark.assignment.plan import AssignmentPlan, AssignmentSummary
+    from pubsub_spark.plans.compare import compare
+    from pubsub_spark.plans.plan import Plan
+    from pubsub_spark.plans.summary import Summary
+except ModuleNotFoundError as error:
+    if error.name != "pyspark":
+        raise
+    raise ModuleNotFoundError(
+        "pubsub-spark needs PySpark. Databricks and spark-submit supply it; elsewhere, install "
+        'the [spark] extra, as in: pip install ".[spark]"',
+        name="pyspark",
+    ) from None
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "AssignmentPlan",
+    "AssignmentSummary",
+    "InfeasibleError",
+    "InputError",
+    "LimitError",
+    "Plan",
+    "PubSubError",
+    "PubSubWarning",
+    "Summary",
+    "assign_subscribers",
+    "compare",
+    "evaluate_assignment",
+    "with_broker",
+    "workloads",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name == "workloads":
+        return importlib.import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,1 @@
+"""Subscriber assignment: which broker each subscriber uses, and what each broker filters."""

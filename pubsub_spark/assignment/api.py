@@ -1,0 +1,198 @@
+"""The public functions of subscriber assignment."""
+
+import os
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple
+
+from pyspark.sql import DataFrame
+
+from pubsub_spark.assignment import auto, baselines, deployed, rectangles
+from pubsub_spark.assignment.plan import AssignmentPlan
+from pubsub_spark.assignment.problem import Problem, Settings, Solution, read_problem
+from pubsub_spark.assignment.scoring import Given, score
+from pubsub_spark.errors import InputError, warn
+from pubsub_spark.runtime import options
+from pubsub_spark.runtime.run import Run
+from pubsub_spark.tables.attributes import AttributeSpec
+from pubsub_spark.tables.inputs import Frame, Renames, open_tables
+
+# The methods that place one subscriber at a time hold them all on the driver.
+SEQUENTIAL_ROWS = 5_000_000
+
+
+class Method(NamedTuple):
+    solve: Callable[[Problem], Solution]
+    sequential: bool = False
+
+
+METHODS = {
+    "auto": Method(auto.solve),
+    "greedy": Method(baselines.greedy, sequential=True),
+    "online": Method(baselines.online, sequential=True),
+    "ignore_latency": Method(baselines.ignore_latency, sequential=True),
+    "nearest": Method(baselines.nearest),
+    "nearest_capped": Method(baselines.nearest_capped, sequential=True),
+    "balance": Method(baselines.balance),
+}
+
+
+def assign_subscribers(
+    subscribers: Frame,
+    brokers: Frame,
+    *,
+    attributes: AttributeSpec,
+    publisher: str | int | None = None,
+    events: Frame | None = None,
+    latencies: Frame | None = None,
+    max_detour: float = 0.3,
+    max_filters: int = 3,
+    load_factor: float = 1.5,
+    max_load_factor: float | None = None,
+    prefix: str = "",
+    columns: Renames | None = None,
+    method: str = "auto",
+    seed: int = 0,
+    effort: float = 1.0,
+    time_limit: float | None = None,
+    progress: bool | None = None,
+    scratch: str | os.PathLike[str] | None = None,
+) -> AssignmentPlan:
+    """Choose each subscriber's broker and each broker's filter, for the least bandwidth.
+
+    Events flow from the publisher down a tree of brokers. A broker receives the events that
+    pass its filter: a few rectangles that hold every interest and filter below it. Bandwidth is
+    the sum of what all brokers receive. The problem is NP-complete (Yu, Agarwal and Yang,
+    "Subscriber Assignment for Wide-Area Content-Based Publish/Subscribe").
+
+    An `auto` plan always meets the latency, nesting and filter limits. It meets `load_factor`
+    if any plan can, and otherwise has the least possible and warns. Its search takes a fixed
+    number of steps on a bounded sample; the rest is linear in subscribers times brokers, and
+    runs on Spark.
+
+    Args:
+        subscribers: `id`, a place, `<attr>_min` and `<attr>_max` for each attribute, and
+            optionally `max_latency`. Bounds are inclusive, and null is open. A place is `lat`
+            and `lon`, a `location` array, or a `site` in `latencies`.
+        brokers: `id`, a place, and optionally `parent`, `weight` and `max_filters`. The
+            publisher is one of its rows. Only leaves serve subscribers.
+        attributes: 1 to 8 names, or a mapping from each to the columns of its two bounds.
+        publisher: The publisher's id, if `brokers` has no `parent` column.
+        events: A sample, with a column for each attribute and optionally `weight`. Without
+            it, events are taken to be uniform and bandwidth is a volume.
+        latencies: `src`, `dst`, `latency`, between sites.
+        max_detour: How much longer than its shortest path a subscriber's may be, as a
+            fraction. A row's `max_latency` replaces it.
+        max_filters: Rectangles in each broker's filter, unless its own row says otherwise.
+        load_factor: The most subscribers wanted at a leaf, as a multiple of its fair share.
+        max_load_factor: The load factor past which to raise an error rather than warn.
+        prefix: Goes before the names of the columns that the plan adds.
+        columns: Our column names mapped to yours: `{"subscribers": {"id": "device_id"}}`.
+        method: "auto", or a baseline from the paper: "greedy", "online", "ignore_latency",
+            "nearest", "nearest_capped" or "balance". A baseline that breaks a limit warns.
+        seed: The same rows, options and seed give the same plan, however they are partitioned.
+        effort: Scales the number of steps in the search.
+        time_limit: Seconds from the start of the call after which the search stops.
+        progress: Whether to draw a bar. By default, only in terminals and notebooks.
+        scratch: A directory for intermediate tables, in place of Spark's own storage.
+
+    Raises:
+        InputError: A table or option is malformed.
+        InfeasibleError: A `max_latency`, or `max_load_factor`, cannot be met.
+        LimitError: The input is larger than a stated limit.
+
+    Example:
+        >>> import pubsub_spark as pubsub
+        >>> subscribers = spark.createDataFrame(
+        ...     [("a", 48.9, 2.4, 0, 10), ("b", 52.5, 13.4, 5, 20), ("c", 50.1, 8.7, 90, 99)],
+        ...     "id string, lat double, lon double, price_min int, price_max int")
+        >>> brokers = spark.createDataFrame(
+        ...     [("hq", 40.7, -74.0), ("london", 51.5, -0.1), ("paris", 48.9, 2.4)],
+        ...     "id string, lat double, lon double")
+        >>> plan = pubsub.assign_subscribers(
+        ...     subscribers, brokers, attributes=["price"], publisher="hq")
+        >>> round(plan.summary.bandwidth)
+        29
+    """
+    chosen = options.choice("method", method, METHODS)
+    settings = Settings(
+        attributes, publisher, max_detour, max_filters, load_factor, max_load_factor, prefix
+    )
+    spark, tables = open_tables(
+        {"subscribers": subscribers, "brokers": brokers},
+        {"events": events, "latencies": latencies},
+        columns,
+    )
+    with Run(
+        spark, seed=seed, effort=effort, time_limit=time_limit, progress=progress, scratch=scratch
+    ) as run:
+        problem = read_problem(tables, settings, run, SEQUENTIAL_ROWS if chosen.sequential else None)
+        plan = score(problem, chosen.solve(problem) if problem.size else problem.unsolved(), method)
+    if broken := plan.summary.violations:
+        counts = ", ".join(f"{kind}: {count:,}" for kind, count in broken.items())
+        warn(f"method={method!r} broke some limits ({counts}). plan.problems names the offenders.")
+    return plan
+
+
+def evaluate_assignment(
+    subscribers: Frame,
+    brokers: Frame,
+    assignments: Frame,
+    *,
+    attributes: AttributeSpec,
+    filters: Frame | Literal["fit", "none"] = "fit",
+    publisher: str | int | None = None,
+    events: Frame | None = None,
+    latencies: Frame | None = None,
+    max_detour: float = 0.3,
+    max_filters: int = 3,
+    load_factor: float = 1.5,
+    max_load_factor: float | None = None,
+    prefix: str = "",
+    columns: Renames | None = None,
+    seed: int = 0,
+    effort: float = 1.0,
+    time_limit: float | None = None,
+    progress: bool | None = None,
+    scratch: str | os.PathLike[str] | None = None,
+) -> AssignmentPlan:
+    """Score an assignment that you already have, as a plan to `compare` with others.
+
+    Broken limits are not errors here: `summary.violations` counts them, and `plan.problems`
+    names the offenders. Arguments not listed are those of `assign_subscribers`.
+
+    Args:
+        assignments: `id`, `broker`.
+        filters: The deployed table (`broker`, `<attr>_min`, `<attr>_max`, ...); "fit", to search
+            for good filters for this assignment; or "none", if every broker gets every event.
+    """
+    if isinstance(filters, str) and filters not in ("fit", "none"):
+        raise InputError(f"filters must be a table, 'fit' or 'none'; not {filters!r}.")
+    settings = Settings(
+        attributes, publisher, max_detour, max_filters, load_factor, max_load_factor, prefix
+    )
+    frames = {"subscribers": subscribers, "brokers": brokers, "assignments": assignments}
+    spark, tables = open_tables(
+        frames if isinstance(filters, str) else {**frames, "filters": filters},
+        {"events": events, "latencies": latencies},
+        columns,
+    )
+    with Run(
+        spark, seed=seed, effort=effort, time_limit=time_limit, progress=progress, scratch=scratch
+    ) as run:
+        problem = read_problem(tables, settings, run)
+        if "filters" in tables:
+            given = Given(*deployed.read_filters(tables["filters"], problem.attributes, problem.brokers))
+        elif filters == "none":
+            dims, count = len(problem.attributes), len(problem.brokers.ids)
+            given = Given([rectangles.everything(b, dims) for b in range(count)], problem.attributes)
+        else:
+            return score(problem, auto.fit_filters(problem, problem.blocks), "evaluated")
+        return score(problem, problem.unsolved(), "evaluated", given)
+
+
+def with_broker(subscribers: Frame, brokers: Frame, **options: Any) -> DataFrame:
+    """`assign_subscribers(...).assignments`, for `DataFrame.transform` in an ETL chain.
+
+    It plans when called, not when the result is read.
+    """
+    return assign_subscribers(subscribers, brokers, **options).assignments

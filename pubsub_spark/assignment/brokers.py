@@ -1,0 +1,174 @@
+"""The brokers table as a tree."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from pyspark.sql import Column, Row
+from pyspark.sql import functions as F
+from pyspark.sql.types import DataType
+
+from pubsub_spark.errors import InputError, LimitError, plural, some
+from pubsub_spark.runtime.snapshots import Workspace
+from pubsub_spark.tables.ids import id_order
+from pubsub_spark.tables.places import PLACE_COLUMNS, make_origins, read_place
+from pubsub_spark.tables.table import Table
+from pubsub_udfs.arrays import Floats
+from pubsub_udfs.assignment.model import Tree, make_tree
+from pubsub_udfs.places import Origins
+
+MAX_BROKERS = 5_000
+MAX_FILTERS = 32
+
+
+@dataclass(frozen=True)
+class Brokers:
+    """Every broker but the publisher, in the order of `tree`."""
+
+    ids: list[Any]
+    names: list[str]  # the ids as text
+    id_type: DataType
+    publisher: str
+    tree: Tree
+    shares: Floats  # each leaf's fair fraction of the subscribers
+    last_hop: Origins  # from each leaf
+    upstream: Floats  # the latency from the publisher to each leaf
+
+
+def read_brokers(
+    table: Table,
+    kind: str,
+    latencies: Table | None,
+    workspace: Workspace,
+    *,
+    publisher: object,
+    max_filters: int,
+) -> Brokers:
+    rows = _collect(table, kind, max_filters)
+    root, parents = _parents(table, rows, publisher)
+    ordered = _leaves_first(root, parents)
+    position = {name: i for i, name in enumerate(ordered)} | {root: -1}
+    by_name = {row.name: row for row in rows}
+    rows = [by_name[name] for name in ordered]
+    if crowded := [row.name for row in rows if row.max_filters > MAX_FILTERS]:
+        raise LimitError(f"max_filters is over the limit of {MAX_FILTERS} for {some(crowded)}.")
+    tree = make_tree(
+        np.array([position[parents[name]] for name in ordered]),
+        np.array([int(row.max_filters) for row in rows]),
+    )
+    weights = np.array([row.weight for row in rows[: tree.leaves]])
+    if not weights.any():
+        raise InputError("brokers: every leaf has weight 0, so none can serve subscribers.")
+    places = [row.place for row in [*rows, by_name[root]]]
+    origins = make_origins(table.name, kind, places, latencies, workspace)
+    return Brokers(
+        ids=[row.id for row in rows],
+        names=ordered,
+        id_type=table.type("id"),
+        publisher=root,
+        tree=tree,
+        shares=weights / weights.sum(),
+        last_hop=origins.take(np.arange(tree.leaves)),
+        upstream=_upstream(tree, origins, ordered)[: tree.leaves],
+    )
+
+
+def _collect(table: Table, kind: str, max_filters: int) -> list[Row]:
+    table.accept_renames(["id", "parent", "weight", "max_filters", *PLACE_COLUMNS])
+    name = table.identify()
+    weight = table.amount("weight") if table.has("weight") else F.lit(None)
+    rows = table.collect(
+        MAX_BROKERS,
+        id=table.raw("id"),
+        name=name,
+        parent=table.text("parent", required=False) if table.has("parent") else F.lit(None),
+        place=read_place(table, kind),
+        weight=F.coalesce(weight, F.lit(1.0)),
+        max_filters=F.coalesce(_own_max_filters(table), F.lit(float(max_filters))),
+    )
+    names, counts = np.unique([row.name for row in rows], return_counts=True)
+    if repeated := sorted(names[counts > 1].tolist(), key=id_order):
+        raise table.repeated_ids(repeated, len(repeated))
+    if len(rows) < 2:
+        raise InputError(
+            f"brokers has {plural(len(rows), 'row')}, but needs the publisher and at least "
+            "one broker."
+        )
+    return rows
+
+
+def _own_max_filters(table: Table) -> Column:
+    if not table.has("max_filters"):
+        return F.lit(None)
+    value = table.number("max_filters")
+    # The publisher has no filter, so a 0 there is as natural as a null.
+    is_root = table.text("parent", required=False).isNull() if table.has("parent") else F.lit(False)
+    table.require(
+        is_root | ((value >= 1) & (value == F.rint(value))),
+        f"a {table.title('max_filters')} that is not a whole number from 1 up",
+        "Leave it null to use the max_filters option.",
+        value,
+    )
+    return value
+
+
+def _parents(table: Table, rows: list[Row], publisher: object) -> tuple[str, dict[str, str]]:
+    """The publisher, and the parent of every other broker."""
+    names = sorted((row.name for row in rows), key=id_order)
+    named = next((r.name for r in rows if r.id == publisher or r.name == str(publisher)), None)
+    if publisher is not None and named is None:
+        raise InputError(f"publisher={publisher!r} is not an id in brokers ({some(names)}).")
+    if not table.has("parent"):
+        if publisher is None or named is None:
+            raise InputError(
+                "brokers has no 'parent' column, so say which of its rows publishes: "
+                f"publisher=<one of {some(names)}>."
+            )
+        return named, {name: named for name in names if name != named}
+
+    known = set(names)
+    parents = {row.name: row.parent for row in rows if row.parent or row.parent in known}
+    roots = [name for name in names if name not in parents]
+    if len(roots) != 1:
+        found = f"{len(roots)} roots ({some(roots)})" if roots else "a cycle and no root"
+        raise InputError(f"brokers: 'parent' has {found}. Only the publisher has a null parent.")
+    if publisher is not None and named != roots[0]:
+        raise InputError(f"publisher={publisher!r}, but the root of 'parent' is {roots[0]!r}.")
+    if orphans := [name for name in names if name != roots[0] and parents[name] not in known]:
+        raise InputError(
+            f"brokers: {plural(len(orphans), 'row')} with an unknown 'parent' (ids {some(orphans)} "
+            f"name {some(parents[name] for name in orphans)}). Add or correct those brokers."
+        )
+    return roots[0], parents
+
+
+def _leaves_first(root: str, parents: dict[str, str]) -> list[str]:
+    children: dict[str, list[str]] = {}
+    for name in sorted(parents, key=id_order):
+        children.setdefault(parents[name], []).append(name)
+    top_down = list(children.get(root, []))
+    for name in top_down:
+        top_down.extend(children.get(name, []))
+    if lost := sorted(parents.keys() - set(top_down), key=id_order):
+        raise InputError(
+            f"brokers: 'parent' has a cycle, which cuts {plural(len(lost), 'broker')} "
+            f"({some(lost)}) off from the publisher."
+        )
+    leaves = sorted((name for name in top_down if name not in children), key=id_order)
+    return leaves + [name for name in reversed(top_down) if name in children]
+
+
+def _upstream(tree: Tree, origins: Origins, names: list[str]) -> Floats:
+    """`origins` has every broker, then the publisher."""
+    count = len(names)
+    hop = origins.latency_from(tree.parent % (count + 1), origins.places[:count])
+    if cut := [names[b] for b in np.flatnonzero(np.isinf(hop))]:
+        raise InputError(
+            f"latencies has no row between the sites of {plural(len(cut), 'broker')} "
+            f"({some(cut)}) and of their parents, so the network is in pieces. "
+            "Add those rows, or correct an unknown site."
+        )
+    total = np.zeros(count + 1)
+    for broker in reversed(range(count)):
+        total[broker] = total[tree.parent[broker]] + hop[broker]
+    return total[:count]

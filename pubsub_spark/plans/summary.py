@@ -1,0 +1,38 @@
+"""The figures that every plan reports."""
+
+from dataclasses import dataclass, fields
+
+
+@dataclass(frozen=True, kw_only=True)
+class Summary:
+    """Plain Python values, so `dataclasses.asdict` gives something ready for JSON.
+
+    Attributes:
+        method: The method that made the plan, or "evaluated".
+        seconds: Wall-clock time of the call.
+        lower_bound: A proven bound on the objective of any valid plan, or None.
+        gap: The objective divided by `lower_bound`, less one; or None.
+        violations: How many offenders there are of each kind of broken constraint.
+        stopped_early: Whether `time_limit` cut the search short.
+    """
+
+    method: str
+    seconds: float
+    lower_bound: float | None = None
+    gap: float | None = None
+    violations: dict[str, int]
+    stopped_early: bool
+
+    def __str__(self) -> str:
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        shown = {name: value for name, value in values.items() if value is not None}
+        width = max(map(len, shown))
+        return "\n".join(f"{name:<{width}}  {_format(value)}" for name, value in shown.items())
+
+
+def _format(value: object) -> str:
+    if isinstance(value, dict):
+        return ", ".join(f"{kind}: {count:,}" for kind, count in value.items()) or "none"
+    if isinstance(value, float):
+        return f"{value:,.0f}" if 1e5 <= abs(value) < 1e15 else f"{value:.5g}"
+    return f"{value:,}" if type(value) is int else str(value)

@@ -1,0 +1,1 @@
+"""Running on Spark: snapshots, bounded transfers to and from the driver, and progress."""

@@ -1,0 +1,103 @@
+"""A large table as a few blocks of NumPy arrays, and passes over them.
+
+Rows go to blocks by the hash of their id. So a block's content does not depend on how the
+input was partitioned, each block is a uniform sample of the table, and a pass costs no
+conversion of rows. A table of one block stays on the driver, where a pass is a plain call.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Generic, TypeVar
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql.types import BinaryType
+
+from pubsub_spark.runtime.snapshots import Workspace
+from pubsub_spark.runtime.transfer import from_rows
+from pubsub_udfs import passes
+from pubsub_udfs.packing import pack, unpack
+
+Block = TypeVar("Block")
+Report = TypeVar("Report")
+
+_STORED = "number long, block binary, report binary"
+
+
+@dataclass(frozen=True)
+class Blocks(Generic[Block]):
+    """Blocks and reports are NamedTuples of arrays; functions come from `pubsub_udfs`."""
+
+    workspace: Workspace
+    kind: type[Block]
+    count: int
+    stored: DataFrame | list[Block]
+
+    @classmethod
+    def build(
+        cls,
+        workspace: Workspace,
+        rows: DataFrame,
+        count: int,
+        function: Callable[[int, Any], tuple[Block, Report]],
+        kinds: tuple[type[Block], type[Report]],
+    ) -> tuple["Blocks[Block]", list[Report]]:
+        """Split numeric rows by their `key`, and call `function(number, pandas frame)` on each."""
+        if count == 1:
+            block, report = function(0, rows.toPandas())
+            return cls(workspace, kinds[0], 1, [block]), [report]
+        numbered = rows.withColumn("number", F.pmod("key", F.lit(count)))
+        grouped = numbered.repartition(count, "number").groupBy("number")
+        stored = workspace.snapshot(grouped.applyInPandas(passes.builder(function), _STORED))
+        return cls(workspace, kinds[0], count, stored), _collect(stored, "report", kinds[1])
+
+    def on_driver(self, blocks: list[Block]) -> "Blocks[Block]":
+        return Blocks(self.workspace, self.kind, len(blocks), blocks)
+
+    def first(self, count: int) -> list[Block]:
+        if isinstance(self.stored, list):
+            return self.stored[:count]
+        return _collect(self.stored.where(F.col("number") < count), "block", self.kind)
+
+    def survey(self, function: Callable[[Block], Report], kind: type[Report]) -> list[Report]:
+        """One report for each block, in the blocks' order."""
+        if isinstance(self.stored, list):
+            return [function(block) for block in self.stored]
+        body = partial(passes.survey, function, self.kind)
+        return _collect(self._inputs.mapInArrow(body, _STORED), "report", kind)
+
+    def update(
+        self, function: Callable[[Block], tuple[Block, Report]], kind: type[Report]
+    ) -> tuple["Blocks[Block]", list[Report]]:
+        if isinstance(self.stored, list):
+            results = [function(block) for block in self.stored]
+            return self.on_driver([block for block, _ in results]), [r for _, r in results]
+        body = partial(passes.update, function, self.kind)
+        stored = self.workspace.snapshot(self._inputs.mapInArrow(body, _STORED))
+        blocks = Blocks(self.workspace, self.kind, self.count, stored)
+        return blocks, _collect(stored, "report", kind)
+
+    def rows(self, function: Callable[[Block], Report], kind: type[Report], ddl: str) -> DataFrame:
+        """A frame whose columns are the fields of each block's report."""
+        if not isinstance(self.stored, list):
+            return self._inputs.mapInArrow(partial(passes.rows, function, self.kind), ddl)
+        reports = [(pack(function(block)),) for block in self.stored]
+        packed = from_rows(self.workspace.spark, reports, block=BinaryType())
+        rows = packed.mapInArrow(partial(passes.rows, None, kind), ddl)
+        return F.broadcast(rows) if self.count == 1 else rows
+
+    def release(self) -> None:
+        if not isinstance(self.stored, list):
+            self.workspace.release(self.stored)
+
+    @property
+    def _inputs(self) -> DataFrame:
+        assert not isinstance(self.stored, list)
+        return self.stored.select("number", "block")
+
+
+def _collect(stored: DataFrame, column: str, kind: type[Report]) -> list[Report]:
+    """Bounded by the number of blocks, and by what the caller puts in a report."""
+    rows = sorted(stored.select("number", column).collect(), key=lambda row: row[0])
+    return [unpack(kind, row[1]) for row in rows]

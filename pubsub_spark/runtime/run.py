@@ -1,0 +1,58 @@
+"""One call of a planner: the options that all planners share, and what it must clean up."""
+
+import math
+import os
+import time
+
+from pyspark.sql import SparkSession
+
+from pubsub_spark.errors import InputError
+from pubsub_spark.runtime import options
+from pubsub_spark.runtime.progress import Progress
+from pubsub_spark.runtime.snapshots import Workspace
+
+
+class Run:
+    """A context manager. Snapshots not handed over to a plan go, however the call ends."""
+
+    def __init__(
+        self,
+        spark: SparkSession,
+        *,
+        seed: int,
+        effort: float,
+        time_limit: float | None,
+        progress: bool | None,
+        scratch: str | os.PathLike[str] | None,
+    ) -> None:
+        if progress not in (None, True, False):
+            raise InputError(f"progress must be True, False or None, not {progress!r}.")
+        if scratch is not None and not (isinstance(scratch, str | os.PathLike) and scratch):
+            raise InputError(f"scratch must be the path of a directory, not {scratch!r}.")
+        self.spark = spark
+        self.seed = options.whole_number("seed", seed)
+        self.effort = options.number("effort", effort, least=0)
+        self.time_limit = math.inf
+        if time_limit is not None:
+            self.time_limit = options.number("time_limit", time_limit, least=0, infinite=True)
+        self.stopped_early = False
+        self.workspace = Workspace(spark, scratch)
+        self._show_progress = progress
+        self._began = time.perf_counter()
+
+    def __enter__(self) -> "Run":
+        self.progress = Progress(self._show_progress)
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.progress.close()
+        self.workspace.close()
+
+    @property
+    def seconds(self) -> float:
+        return time.perf_counter() - self._began
+
+    def out_of_time(self) -> bool:
+        """Ask only with work left to do, since a yes marks the plan as stopped early."""
+        self.stopped_early |= self.seconds >= self.time_limit
+        return self.stopped_early

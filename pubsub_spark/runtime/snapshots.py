@@ -1,0 +1,107 @@
+"""The one place where a frame is materialised, so that it stays fixed and its lineage ends."""
+
+import contextlib
+import os
+import shutil
+import uuid
+from functools import cached_property
+from pathlib import Path
+
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
+from pyspark.sql.types import NullType
+
+from pubsub_spark.errors import InputError, LimitError
+from pubsub_spark.runtime.transfer import reads_arrow
+
+DRIVER_SNAPSHOT_ROWS = 200_000
+
+
+class Workspace:
+    """Takes snapshots and owns them: in `scratch`, else in checkpoints, else on the driver.
+
+    Spark frees a checkpoint once nothing refers to it, so only files need releasing.
+    """
+
+    def __init__(self, spark: SparkSession, scratch: str | os.PathLike[str] | None) -> None:
+        self.spark = spark
+        self._scratch = None if scratch is None else os.fspath(scratch).rstrip("/")
+        self._files: list[tuple[str, DataFrame | None]] = []
+
+    def snapshot(self, frame: DataFrame) -> DataFrame:
+        if self._scratch is not None:
+            return self._through_files(frame)
+        if self._can_checkpoint:
+            return frame.localCheckpoint(eager=True)
+        return self._through_driver(frame)
+
+    def hand_over(self, frames: list[DataFrame]) -> "Workspace":
+        """Move some snapshots to a new workspace, which outlives this one."""
+        heir = Workspace(self.spark, self._scratch)
+        heir._files = self._take(frames)
+        return heir
+
+    def release(self, frame: DataFrame) -> None:
+        for path, _ in self._take([frame]):
+            self._delete(path)
+
+    def close(self) -> None:
+        while self._files:
+            self._delete(self._files.pop()[0])
+
+    def _take(self, frames: list[DataFrame]) -> list[tuple[str, DataFrame | None]]:
+        wanted = {id(frame) for frame in frames}
+        taken = [entry for entry in self._files if id(entry[1]) in wanted]
+        self._files = [entry for entry in self._files if id(entry[1]) not in wanted]
+        return taken
+
+    @cached_property
+    def _can_checkpoint(self) -> bool:
+        try:
+            self.spark.range(1).localCheckpoint(eager=False)
+        except Exception:  # each platform that forbids it raises an error of its own
+            return False
+        return True
+
+    def _through_files(self, frame: DataFrame) -> DataFrame:
+        path = f"{self._scratch}/pubsub-{uuid.uuid4().hex}"
+        untyped = [f.name for f in frame.schema if isinstance(f.dataType, NullType)]
+        stored = frame.drop(*untyped)  # Parquet has no type for them
+        self._check_writable(path)
+        self._files.append((path, None))
+        stored.write.mode("overwrite").parquet(path)
+        copy = self.spark.read.schema(stored.schema).parquet(path)
+        copy = copy.select(*[F.lit(None).alias(c) if c in untyped else c for c in frame.columns])
+        self._files[-1] = (path, copy)
+        return copy
+
+    def _check_writable(self, path: str) -> None:
+        if self._files:
+            return
+        try:
+            self.spark.range(0, numPartitions=1).write.parquet(path)
+        except Exception as error:
+            raise InputError(
+                f"scratch: Spark cannot write to {self._scratch!r}. "
+                "Name a directory that the driver and every executor can write."
+            ) from error
+
+    def _through_driver(self, frame: DataFrame) -> DataFrame:
+        head = frame.limit(DRIVER_SNAPSHOT_ROWS + 1)
+        rows = head.toArrow() if reads_arrow(self.spark) else head.collect()
+        if len(rows) > DRIVER_SNAPSHOT_ROWS:
+            raise LimitError(
+                f"This session cannot checkpoint, and a table has more than "
+                f"{DRIVER_SNAPSHOT_ROWS:,} rows. Pass scratch=, a directory that Spark can write."
+            )
+        return self.spark.createDataFrame(rows, frame.schema)
+
+    def _delete(self, path: str) -> None:
+        local = Path(path.removeprefix("file:"))
+        if local.is_dir():
+            shutil.rmtree(local, ignore_errors=True)
+            return
+        # The DataFrame API cannot delete, but it can overwrite with nothing. A failure here
+        # must not hide the error that is being cleaned up after.
+        with contextlib.suppress(Exception):
+            self.spark.range(0, numPartitions=1).write.mode("overwrite").parquet(path)

@@ -1,0 +1,55 @@
+"""Moving small tables between Spark and the driver. Every collect has a limit."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+from pyspark.sql import DataFrame, Row, SparkSession
+from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
+from pyspark.sql.types import DataType, StructField, StructType
+
+from pubsub_spark.errors import LimitError
+
+
+def collect_rows(frame: DataFrame, limit: int, what: str) -> list[Row]:
+    # One partition makes it one job, where a limit alone would scan in growing batches.
+    rows = frame.coalesce(1).limit(limit + 1).collect()
+    refuse_past(len(rows), limit, what)
+    return rows
+
+
+def collect_numbers(frame: DataFrame, limit: int, what: str) -> pd.DataFrame:
+    """For numeric columns without nulls, which pandas holds exactly."""
+    table = frame.limit(limit + 1).toPandas()
+    refuse_past(len(table), limit, what)
+    return table
+
+
+def refuse_past(count: int, limit: int, what: str) -> None:
+    if count > limit:
+        raise LimitError(f"{what}: more than {limit:,} rows, which is the limit.")
+
+
+def reads_arrow(spark: SparkSession) -> bool:
+    """Whether Arrow tables convert to and from frames, as they do from Spark 4."""
+    return hasattr(type(spark.range(0)), "toArrow")
+
+
+def from_arrow(spark: SparkSession, table: pa.Table) -> DataFrame:
+    if reads_arrow(spark):
+        return spark.createDataFrame(table)
+    rows = list(zip(*(column.to_pylist() for column in table.columns), strict=True))
+    return spark.createDataFrame(rows, from_arrow_schema(table.schema))
+
+
+def from_rows(
+    spark: SparkSession, rows: Sequence[Sequence[Any]], **types: DataType
+) -> DataFrame:
+    schema = StructType([StructField(name, kind) for name, kind in types.items()])
+    if not reads_arrow(spark):
+        return spark.createDataFrame(rows, schema)
+    # Arrow makes a local relation, which later actions read without starting Python workers.
+    fields = to_arrow_schema(schema)
+    columns = [pa.array([row[i] for row in rows], field.type) for i, field in enumerate(fields)]
+    return spark.createDataFrame(pa.table(columns, schema=fields), schema)

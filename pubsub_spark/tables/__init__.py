@@ -1,0 +1,1 @@
+"""The input contract: how users' tables are read and checked."""

@@ -1,0 +1,28 @@
+"""Ids cross into Python as 64-bit hashes, which also supply every random choice about a row."""
+
+from pyspark.sql import Column
+from pyspark.sql import functions as F
+
+from pubsub_spark.errors import SHOWN
+from pubsub_spark.tables.table import Table
+
+
+def key(text: Column, *salts: int) -> Column:
+    return F.xxhash64(F.lit(",".join(map(str, salts))), text)
+
+
+def id_order(text: str) -> tuple[int, str]:
+    """Shorter ids first: whole numbers then sort the same as text, and b9 comes before b10."""
+    return len(text), text
+
+
+def id_order_columns(text: Column) -> list[Column]:
+    return [F.length(text), text]
+
+
+def refuse_repeats(table: Table, text: Column) -> None:
+    """Name the repeated ids, if any. Two equal keys may also be a collision of the hash."""
+    repeated = table.frame.groupBy(text.alias("id")).count().where("count > 1")
+    if count := repeated.count():
+        rows = repeated.orderBy(*id_order_columns(F.col("id"))).limit(SHOWN).collect()
+        raise table.repeated_ids([row["id"] for row in rows], count)

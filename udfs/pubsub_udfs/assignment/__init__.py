@@ -1,0 +1,1 @@
+"""Kernels and UDF bodies for subscriber assignment."""

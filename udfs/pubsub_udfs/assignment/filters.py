@@ -1,0 +1,224 @@
+"""Every broker's rectangles, what they cost, and the cheapest way to make them hold more.
+
+Filters nest: each rectangle lies inside some rectangle of the broker above. Which one is not
+recorded, so a child is free to change parents as they grow and shrink.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pubsub_udfs.arrays import Floats, Ints
+from pubsub_udfs.assignment import boxes
+from pubsub_udfs.assignment.measure import Measure, hull_size, own_copy, size
+from pubsub_udfs.assignment.model import Demand, Tree
+from pubsub_udfs.compiled import helper, inlined, kernel
+from pubsub_udfs.references import by_reference
+
+
+class Filters(NamedTuple):
+    tree: Tree
+    measure: Measure
+    rects: Floats  # a box for each slot
+    sizes: Floats  # the measure of each
+    stack: Floats  # scratch for `uncovered_part`, then two more boxes
+    cursor: Ints
+
+
+def make_filters(tree: Tree, measure: Measure, rects: Floats) -> Filters:
+    depth = int(np.diff(tree.first_slot).max()) + 2
+    stack, cursor = np.zeros((depth + 2, rects.shape[1])), np.zeros(depth, np.int64)
+    filters = own_scratch(Filters(tree, measure, rects.copy(), np.zeros(len(rects)), stack, cursor))
+    broker_costs(filters)
+    return filters
+
+
+def own_scratch(filters: Filters) -> Filters:
+    """The same filters, safe to price in another thread."""
+    measure, stack, cursor = own_copy(filters.measure), filters.stack.copy(), filters.cursor.copy()
+    return filters._replace(measure=measure, stack=stack, cursor=cursor)
+
+
+def no_rects(tree: Tree, sides: int) -> Floats:
+    return np.full((len(tree.broker_of), sides), boxes.EMPTY)
+
+
+def broker_costs(filters: Filters) -> Floats:
+    """The measure of the union of each broker's rectangles."""
+    costs = np.zeros(len(filters.tree.parent))
+    _broker_costs(filters, costs)
+    return costs
+
+
+@kernel
+def _broker_costs(filters: Filters, out: Floats) -> None:
+    for broker in range(len(out)):
+        out[broker] = remeasure(by_reference(filters), broker)
+
+
+@helper
+def remeasure(filters: Filters, broker: int) -> float:
+    """Update the sizes of a broker's rectangles, and return the measure of their union."""
+    stop = filters.tree.first_slot[broker + 1]
+    total = 0.0
+    for slot in range(filters.tree.first_slot[broker], stop):
+        filters.sizes[slot] = size(filters.measure, filters.rects[slot])
+        if filters.sizes[slot] > 0:
+            total += uncovered_part(filters, filters.rects[slot], slot + 1, stop)
+    return total
+
+
+@inlined
+def holding_slot(rects: Floats, box: Floats, first: int, stop: int) -> int:
+    """The first slot in a range whose rectangle holds the box, or -1."""
+    for slot in range(first, stop):
+        if boxes.inside(box, rects[slot]):
+            return slot
+    return -1
+
+
+@inlined
+def holds(filters: Filters, broker: int, demand: Demand, row: int) -> bool:
+    """Whether a broker's filter already holds all of a subscriber's interests."""
+    first, stop = filters.tree.first_slot[broker], filters.tree.first_slot[broker + 1]
+    for interest in range(demand.first[row], demand.first[row + 1]):
+        if holding_slot(filters.rects, demand.interests[interest], first, stop) < 0:
+            return False
+    return True
+
+
+@helper
+def uncovered_part(filters: Filters, box: Floats, first: int, stop: int) -> float:
+    """The measure of a box outside a range of slots, by inclusion and exclusion."""
+    rects, stack, cursor = filters.rects, filters.stack, filters.cursor
+    if holding_slot(rects, box, first, stop) >= 0:
+        return 0.0
+    boxes.copy(box, stack[0])
+    total, depth = hull_size(filters.measure, box, box), 0
+    cursor[0] = first
+    while depth >= 0:
+        slot = cursor[depth]
+        if slot == stop:
+            depth -= 1
+            continue
+        cursor[depth] += 1
+        part = stack[depth + 1]
+        # The terms below a part that lies inside a later rectangle cancel in pairs.
+        if (
+            boxes.intersect(stack[depth], rects[slot], part)
+            and holding_slot(rects, part, slot + 1, stop) < 0
+        ):
+            depth += 1
+            cursor[depth] = slot + 1
+            total += hull_size(filters.measure, part, part) * (1 - 2 * (depth & 1))
+    return max(total, 0.0)
+
+
+@helper
+def cheapest_slot(filters: Filters, broker: int, box: Floats) -> tuple[int, float]:
+    """The slot whose growth to hold the box adds least to the union, and what it adds."""
+    first, stop = filters.tree.first_slot[broker], filters.tree.first_slot[broker + 1]
+    best, least, least_own = holding_slot(filters.rects, box, first, stop), np.inf, np.inf
+    if best >= 0:
+        return best, 0.0
+    grown = filters.stack[-1]
+    for slot in range(first, stop):
+        boxes.hull(box, filters.rects[slot], grown)
+        added = uncovered_part(filters, grown, first, stop)
+        own = hull_size(filters.measure, grown, grown) - filters.sizes[slot]
+        if added < least or (added == least and own < least_own):
+            best, least, least_own = slot, added, own
+    return best, least
+
+
+@helper
+def path_growth(filters: Filters, broker: int, box: Floats, limit: float) -> float:
+    """What holding the box adds, from a broker up to the publisher. Gives up past `limit`."""
+    grown = filters.stack[-2]
+    boxes.copy(box, grown)
+    total = 0.0
+    while broker >= 0 and total <= limit:
+        slot, added = cheapest_slot(filters, broker, grown)
+        if boxes.inside(grown, filters.rects[slot]):
+            break
+        total += added
+        boxes.hull(grown, filters.rects[slot], grown)
+        broker = filters.tree.parent[broker]
+    return total
+
+
+@inlined
+def rough_growth(filters: Filters, broker: int, box: Floats, limit: float) -> float:
+    """`path_growth` as if no two rectangles of a broker overlapped, at a tenth of the work."""
+    tree, rects, grown = filters.tree, filters.rects, filters.stack[-2]
+    total = 0.0
+    while True:
+        best, least = 0, np.inf
+        for slot in range(tree.first_slot[broker], tree.first_slot[broker + 1]):
+            added = hull_size(filters.measure, box, rects[slot]) - filters.sizes[slot]
+            if added < least:
+                best, least = slot, added
+        total += least
+        broker = tree.parent[broker]
+        if broker < 0 or least <= 0 or total > limit:
+            return total
+        boxes.hull(box, rects[best], grown)
+        box = grown
+
+
+@helper
+def widen(filters: Filters, broker: int, box: Floats) -> None:
+    """Make a broker, and those above it, hold the box at the cost that `path_growth` names."""
+    while broker >= 0:
+        slot, _ = cheapest_slot(filters, broker, box)
+        rect = filters.rects[slot]
+        if boxes.inside(box, rect):
+            return
+        boxes.hull(box, rect, rect)
+        filters.sizes[slot] = hull_size(filters.measure, rect, rect)
+        broker, box = filters.tree.parent[broker], rect
+
+
+@kernel
+def nest(whole: Filters) -> None:
+    """Grow inner brokers to hold their children's rectangles, after those have grown."""
+    filters = by_reference(whole)
+    for slot, broker in enumerate(filters.tree.broker_of):
+        widen(filters, filters.tree.parent[broker], filters.rects[slot])
+
+
+@helper
+def shrink_to_children(filters: Filters, broker: int) -> bool:
+    """Shrink each rectangle to the children's that only it holds. Say whether any changed."""
+    tree, rects, needed = filters.tree, filters.rects, filters.stack[-1]
+    first, stop = tree.first_slot[broker], tree.first_slot[broker + 1]
+    changed = False
+    for slot in range(first, stop):
+        boxes.clear(needed)
+        for child in tree.children[tree.first_child[broker] : tree.first_child[broker + 1]]:
+            for below in range(tree.first_slot[child], tree.first_slot[child + 1]):
+                box = rects[below]
+                if (
+                    boxes.inside(box, rects[slot])
+                    and not boxes.inside(box, needed)
+                    and holding_slot(rects, box, first, slot) < 0
+                    and holding_slot(rects, box, slot + 1, stop) < 0
+                ):
+                    boxes.hull(box, needed, needed)
+        changed |= not boxes.inside(rects[slot], needed)
+        boxes.copy(needed, rects[slot])
+    return changed
+
+
+def slots_holding(tree: Tree, rects: Floats, held: Floats, broker: Ints) -> Ints:
+    """For each box, the first slot of the given broker that holds it, or -1."""
+    out = np.full(len(held), -1)
+    _slots_holding(tree.first_slot, rects, held, broker, out)
+    return out
+
+
+@kernel
+def _slots_holding(first_slot: Ints, rects: Floats, held: Floats, broker: Ints, out: Ints) -> None:
+    for i in range(len(out)):
+        if broker[i] >= 0:
+            out[i] = holding_slot(rects, held[i], first_slot[broker[i]], first_slot[broker[i] + 1])

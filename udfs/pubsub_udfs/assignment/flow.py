@@ -1,0 +1,254 @@
+"""Maximum flow from subscribers to leaves, on bitsets, one augmenting path for many rows."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pubsub_udfs import bits
+from pubsub_udfs.arrays import Bits, Flags, Ints
+from pubsub_udfs.compiled import helper, inlined, kernel
+from pubsub_udfs.references import by_reference
+
+UNREACHED = -1
+
+
+class Flow(NamedTuple):
+    cover: Bits  # for each leaf, the rows that it may take
+    held: Bits  # and those that it has
+    room: Ints  # and how many more counted rows fit
+    counted: Bits  # the rows that count towards load
+    waiting: Bits  # the rows that no leaf has
+    level: Ints  # after a failed `settle`, not UNREACHED for the full leaves in the way
+    saved_held: Bits  # for `undo`
+    saved_room: Ints
+    saved: Flags
+    frontier: Bits  # scratch
+    words: Ints
+    path: Ints
+    work: Ints  # one counter, of words read
+
+
+def make_flow(cover: Bits, capacity: Ints, counted: Flags) -> Flow:
+    leaves, words = cover.shape
+    return Flow(
+        cover=cover,
+        held=np.zeros_like(cover),
+        room=capacity.copy(),
+        counted=bits.pack(counted),
+        waiting=bits.pack(np.ones(len(counted), bool)),
+        level=np.full(leaves, UNREACHED),
+        saved_held=np.zeros_like(cover),
+        saved_room=capacity.copy(),
+        saved=np.zeros(leaves, bool),
+        frontier=np.zeros(words, np.int64),
+        words=np.zeros(words + 1, np.int64),
+        path=np.zeros(leaves + 1, np.int64),
+        work=np.zeros(1, np.int64),
+    )
+
+
+def holders(flow: Flow, rows: int) -> Ints:
+    """The leaf that has each row, or -1."""
+    leaf = np.full(rows, -1)
+    _holders(flow.held, leaf, np.zeros(rows, np.int64))
+    return leaf
+
+
+@kernel
+def _holders(held: Bits, out: Ints, rows: Ints) -> None:
+    for leaf in range(len(held)):
+        for i in range(bits.members(held[leaf], rows)):
+            out[rows[i]] = leaf
+
+
+@kernel
+def maximise(flow: Flow) -> bool:
+    """Place as many waiting rows as possible, and say whether that was all of them."""
+    return settle(by_reference(flow), np.int64(0))  # type: ignore[arg-type]
+
+
+@helper
+def settle(flow: Flow, start: int) -> bool:
+    """`maximise`, offering rows to the leaves in turn from `start`."""
+    if _place_directly(flow, start):
+        return True
+    while True:
+        depth = _label(flow)
+        if depth < 0:
+            return False
+        for leaf in range(len(flow.room)):
+            while flow.level[leaf] == depth and flow.room[leaf] > 0 and _augment(flow, leaf):
+                pass
+        if bits.occupied_words(flow.waiting, flow.words) == 0:
+            return True
+
+
+@helper
+def evict_uncovered(flow: Flow, leaf: int) -> None:
+    _save(flow, leaf)
+    held, cover, waiting, counted = flow.held[leaf], flow.cover[leaf], flow.waiting, flow.counted
+    freed = 0
+    for w in range(len(held)):
+        out = held[w] & ~cover[w]
+        held[w] ^= out
+        waiting[w] |= out
+        freed += bits.popcount(out & counted[w])
+    flow.room[leaf] += freed
+
+
+@helper
+def commit(flow: Flow) -> None:
+    bits.fill(flow.saved, False)
+
+
+@helper
+def undo(flow: Flow) -> None:
+    """Return to the last `commit`, at which no row was waiting."""
+    for leaf in range(len(flow.room)):
+        if flow.saved[leaf]:
+            bits.copy(flow.saved_held[leaf], flow.held[leaf])
+            flow.room[leaf] = flow.saved_room[leaf]
+            flow.saved[leaf] = False
+    bits.fill(flow.waiting, 0)
+
+
+@inlined
+def _save(flow: Flow, leaf: int) -> None:
+    if not flow.saved[leaf]:
+        flow.saved[leaf] = True
+        flow.saved_room[leaf] = flow.room[leaf]
+        bits.copy(flow.held[leaf], flow.saved_held[leaf])
+        flow.work[0] += len(flow.waiting) // 4
+
+
+@inlined
+def _first_members(word: int, most: int) -> int:
+    if bits.popcount(word) <= most:
+        return word
+    rest = word
+    for _ in range(most):
+        rest &= rest - 1
+    return word ^ rest
+
+
+@helper
+def _place_directly(flow: Flow, start: int) -> bool:
+    leaves, waiting = len(flow.room), flow.waiting
+    count = bits.occupied_words(waiting, flow.words)
+    for turn in range(leaves):
+        leaf = start + turn if start + turn < leaves else start + turn - leaves
+        cover, took = flow.cover[leaf], False
+        flow.work[0] += count
+        for w in flow.words[:count]:
+            offered = waiting[w] & cover[w]
+            if offered:
+                load = _first_members(offered & flow.counted[w], flow.room[leaf])
+                taken = load | (offered & ~flow.counted[w])
+                if taken:
+                    _save(flow, leaf)
+                    flow.held[leaf, w] |= taken
+                    waiting[w] ^= taken
+                    flow.room[leaf] -= bits.popcount(load)
+                    took = True
+        if took:
+            count = _drop_empty_words(waiting, flow.words, count)
+        if count == 0:
+            return True
+    return False
+
+
+@inlined
+def _drop_empty_words(rows: Bits, words: Ints, count: int) -> int:
+    kept = 0
+    for i in range(count):
+        words[kept] = words[i]
+        kept += rows[words[i]] != 0
+    return kept
+
+
+@helper
+def _label(flow: Flow) -> int:
+    """Search breadth first from the waiting rows. Return the first level with room, or -1."""
+    frontier, level, counted = flow.frontier, flow.level, flow.counted
+    bits.fill(level, UNREACHED)
+    bits.copy(flow.waiting, frontier)
+    for depth in range(len(level)):
+        count = bits.occupied_words(frontier, flow.words)
+        if count == 0:
+            break
+        found = False
+        for leaf in range(len(level)):
+            if level[leaf] == UNREACHED and _meet(flow.cover[leaf], frontier, flow.words, count):
+                level[leaf] = depth
+                found |= flow.room[leaf] > 0
+        flow.work[0] += len(level) * (2 + min(count, len(frontier) // 4))
+        if found:
+            return depth
+        bits.fill(frontier, 0)
+        for leaf in range(len(level)):
+            if level[leaf] == depth:
+                held = flow.held[leaf]
+                for w in range(len(frontier)):
+                    frontier[w] |= held[w] & counted[w]
+    return -1
+
+
+@inlined
+def _meet(a: Bits, b: Bits, words_of_b: Ints, count: int) -> bool:
+    common = 0
+    if count * 4 < len(b):
+        for i in range(count):
+            common |= a[words_of_b[i]] & b[words_of_b[i]]
+    else:
+        for w in range(len(b)):
+            common |= a[w] & b[w]
+    return common != 0
+
+
+@inlined
+def _movable(flow: Flow, rows: Bits, leaf: int) -> int:
+    cover, count = flow.cover[leaf], 0
+    for w in range(len(rows)):
+        count += bits.popcount(rows[w] & cover[w] & flow.counted[w])
+    flow.work[0] += 4 + len(rows) // 3
+    return count
+
+
+@helper
+def _augment(flow: Flow, end: int) -> bool:
+    """Shift rows along one path of falling levels, from the waiting ones to leaf `end`."""
+    path, depth, amount = flow.path, flow.level[end], flow.room[end]
+    path[depth] = end
+    for step in range(depth - 1, -1, -1):
+        widest = 0
+        for leaf in range(len(flow.room)):
+            if flow.level[leaf] == step and widest < amount:
+                width = _movable(flow, flow.held[leaf], path[step + 1])
+                if width > widest:
+                    widest, path[step] = width, leaf
+        amount = min(amount, widest)
+        if amount == 0:
+            return False
+    amount = min(amount, _movable(flow, flow.waiting, path[0]))
+    if amount == 0:
+        return False
+    for step in range(depth + 1):
+        _save(flow, path[step])
+    for step in range(depth, -1, -1):
+        _shift(flow, flow.held[path[step - 1]] if step else flow.waiting, path[step], amount)
+    flow.room[end] -= amount
+    return True
+
+
+@inlined
+def _shift(flow: Flow, source: Bits, leaf: int, amount: int) -> None:
+    flow.work[0] += len(source) // 2
+    for w in range(len(source)):
+        offered = source[w] & flow.cover[leaf, w] & flow.counted[w]
+        if offered:
+            taken = _first_members(offered, amount)
+            source[w] ^= taken
+            flow.held[leaf, w] |= taken
+            amount -= bits.popcount(taken)
+            if amount == 0:
+                return

@@ -1,0 +1,37 @@
+"""The baselines that look only at the last hop."""
+
+import numpy as np
+
+from pubsub_udfs.arrays import Floats, Ints
+from pubsub_udfs.assignment.block import Block, Routes
+from pubsub_udfs.assignment.placement import Loads, count_loads
+from pubsub_udfs.compiled import kernel
+
+
+def nearest(routes: Routes, block: Block) -> tuple[Block, Loads]:
+    leaf = np.zeros(len(block.key), np.int64)
+    for rows, latency in routes.last_hop.tiles(block.place):
+        leaf[rows] = np.where(routes.serving, latency, np.inf).argmin(axis=1)
+    return block._replace(leaf=leaf), count_loads(len(routes.serving), leaf)
+
+
+def nearest_capped(routes: Routes, capacity: Ints, place: np.ndarray) -> Ints:
+    """In the order given, the nearest leaf with room; the nearest of all if none has any."""
+    leaf, room = np.zeros(len(place), np.int64), capacity.copy()
+    for rows, latency in routes.last_hop.tiles(place):
+        _take_nearest(np.ascontiguousarray(np.where(routes.serving, latency, np.inf)), room, leaf[rows])
+    return leaf
+
+
+@kernel
+def _take_nearest(latency: Floats, room: Ints, out: Ints) -> None:
+    for row in range(len(out)):
+        best = closest = 0
+        least = np.inf
+        for leaf in range(len(room)):
+            if latency[row, leaf] < latency[row, closest]:
+                closest = leaf
+            if room[leaf] > 0 and latency[row, leaf] < least:
+                best, least = leaf, latency[row, leaf]
+        out[row] = best if least < np.inf else closest
+        room[out[row]] -= 1

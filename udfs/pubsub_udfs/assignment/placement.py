@@ -1,0 +1,206 @@
+"""Giving a leaf to every row of a table too large to search, one block at a time.
+
+A first pass places each block within its own share of the capacities. Blocks differ by chance,
+so a few leaves end up overloaded. In each round that follows, rows name one other leaf that
+they could move to, the driver finds a flow among those, and exactly that many rows move.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pubsub_udfs import bits, chance
+from pubsub_udfs.arrays import Bits, Floats, Ints
+from pubsub_udfs.assignment import boxes, flow
+from pubsub_udfs.assignment.block import Block
+from pubsub_udfs.assignment.box_index import index_rows
+from pubsub_udfs.assignment.coverage import leaf_covers, uncovered
+from pubsub_udfs.assignment.filters import Filters, cheapest_slot, own_scratch, rough_growth
+from pubsub_udfs.assignment.model import Demand
+from pubsub_udfs.compiled import helper, kernel
+from pubsub_udfs.references import by_reference
+
+# A row's growth is graded by half powers of two, from 1 (next to nothing) up; 0 is none.
+GRADES = 128
+
+
+class Loads(NamedTuple):
+    load: Ints
+
+
+class Standing(NamedTuple):
+    """What a block's rows come to, at their leaves."""
+
+    load: Ints
+    rects: Floats  # grown to hold them
+    may_move: Bits  # for each leaf, the leaves that some row of it may use
+    fits: Bits  # and the leaves that also hold that row already
+
+
+class Guide(NamedTuple):
+    """How far each leaf is from one with room."""
+
+    growths: Ints  # the fewest moves that make a filter grow
+    distance: Floats  # those, each weighed above any number of free moves, and the free ones
+    room: Ints
+    round: int
+
+
+class Offers(NamedTuple):
+    """Counts of rows by `offer_code`."""
+
+    codes: Ints
+    counts: Ints
+
+
+class _Choice(NamedTuple):
+    demand: Demand
+    filters: Filters
+    covering: Bits  # for each row
+    key: Ints
+
+
+def count_loads(leaves: int, leaf: Ints) -> Loads:
+    return Loads(np.bincount(leaf[leaf >= 0], minlength=leaves))
+
+
+def decode(codes: Ints, leaves: int) -> tuple[Ints, Ints, Ints]:
+    """The leaf that an offer's rows are at, the one that they could move to, and the grade."""
+    return codes // GRADES // leaves, codes // GRADES % leaves, codes % GRADES
+
+
+def strays(filters: Filters, most: int, block: Block) -> Demand:
+    """Some of the rows that no filter holds."""
+    rows = index_rows(block.demand, filters.tree.leaves)
+    return block.demand.take(uncovered(rows, filters.tree, filters.rects)[:most])
+
+
+def place(filters: Filters, room_per_row: Floats, block: Block) -> tuple[Block, Standing]:
+    """As many rows as possible where they fit and there is room; the rest at least growth."""
+    size, cover = len(block.key), _covers(filters, block)
+    capacity = np.floor(room_per_row * size).astype(np.int64)
+    net = flow.make_flow(cover, capacity, np.ones(size, bool))
+    flow.maximise(net)
+    leaf = flow.holders(net, size)
+    choice = _choice(filters, block, cover)
+    _place_rest(choice, leaf)
+    return block._replace(leaf=leaf), _standing(choice, leaf)
+
+
+def offers(filters: Filters, guide: Guide, block: Block) -> Offers:
+    codes = _offer_codes(_choice(filters, block, _covers(filters, block)), guide, block.leaf)
+    return Offers(*np.unique(codes[codes >= 0], return_counts=True))
+
+
+def move(
+    filters: Filters, guide: Guide, quotas: dict[int, Offers], block: Block
+) -> tuple[Block, Standing]:
+    """Take up as many of each offer as this block's quota says, lowest keys first."""
+    choice, leaf = _choice(filters, block, _covers(filters, block)), block.leaf.copy()
+    if block.number in quotas:
+        codes, quota = _offer_codes(choice, guide, leaf), quotas[block.number]
+        order = np.argsort(codes, kind="stable")
+        starts = np.searchsorted(codes[order], quota.codes)
+        targets = decode(quota.codes, filters.tree.leaves)[1]
+        for start, count, target in zip(starts, quota.counts, targets, strict=True):
+            leaf[order[start : start + count]] = target
+    return block._replace(leaf=leaf), _standing(choice, leaf)
+
+
+def _covers(filters: Filters, block: Block) -> Bits:
+    return leaf_covers(index_rows(block.demand, filters.tree.leaves), filters.tree, filters.rects)
+
+
+def _choice(filters: Filters, block: Block, cover: Bits) -> _Choice:
+    covering = bits.transpose(cover, len(block.key))
+    return _Choice(block.demand, own_scratch(filters), covering, block.key)
+
+
+def _standing(choice: _Choice, leaf: Ints) -> Standing:
+    leaves, words = choice.filters.tree.leaves, choice.covering.shape[1]
+    standing = Standing(
+        count_loads(leaves, leaf).load,
+        choice.filters.rects.copy(),
+        np.zeros((leaves, words), np.int64),
+        np.zeros((leaves, words), np.int64),
+    )
+    _tally(choice, leaf, standing)
+    return standing
+
+
+def _offer_codes(choice: _Choice, guide: Guide, leaf: Ints) -> Ints:
+    codes = np.full(len(leaf), -1)
+    _find_offers(choice, guide, leaf, codes)
+    return codes
+
+
+@kernel
+def _tally(whole: _Choice, leaf: Ints, out: Standing) -> None:
+    choice = by_reference(whole)
+    demand = choice.demand
+    for row, home in enumerate(leaf):
+        if home < 0:
+            continue
+        for w in range(out.fits.shape[1]):
+            out.may_move[home, w] |= demand.eligible[row, w]
+            out.fits[home, w] |= choice.covering[row, w]
+        if not bits.has(choice.covering[row], home):
+            for interest in range(demand.first[row], demand.first[row + 1]):
+                box = demand.interests[interest]
+                rect = out.rects[cheapest_slot(choice.filters, home, box)[0]]
+                boxes.hull(box, rect, rect)
+
+
+@helper
+def _growth(choice: _Choice, row: int, leaf: int, limit: float) -> float:
+    if bits.has(choice.covering[row], leaf):
+        return 0.0
+    demand, total = choice.demand, 1e-18
+    for interest in range(demand.first[row], demand.first[row + 1]):
+        total += rough_growth(choice.filters, leaf, demand.interests[interest], limit)
+    return total
+
+
+@kernel
+def _place_rest(whole: _Choice, leaf: Ints) -> None:
+    choice = by_reference(whole)
+    for row in range(len(leaf)):
+        if leaf[row] >= 0:
+            continue
+        least, least_draw = np.inf, 1.0
+        for other in range(choice.filters.tree.leaves):
+            if bits.has(choice.demand.eligible[row], other):
+                cost, draw = _growth(choice, row, other, least), chance.hashed(choice.key[row], other)
+                if cost < least or (cost == least and draw < least_draw):
+                    leaf[row], least, least_draw = other, cost, draw
+
+
+@kernel
+def _find_offers(whole: _Choice, guide: Guide, leaf: Ints, codes: Ints) -> None:
+    """Each row prefers a free move towards room, then a move that grows a filter but is the
+    only way there, then any free move. So a shortest path to room is always on offer."""
+    choice, leaves = by_reference(whole), len(guide.room)
+    for row, home in enumerate(leaf):
+        if home < 0 or guide.room[home] > 0:
+            continue
+        free, nearest, longest_draw = -1, np.inf, 0.0
+        costly, least = -1, np.inf
+        for other in range(leaves):
+            if other == home or not bits.has(choice.demand.eligible[row], other):
+                continue
+            if bits.has(choice.covering[row], other):
+                # A race in which a leaf's chance is in proportion to its room.
+                draw = np.log(chance.hashed(choice.key[row], other + leaves * guide.round) + 1e-300)
+                draw /= max(1, guide.room[other])
+                distance = guide.distance[other]
+                if distance < nearest or (distance == nearest and draw > longest_draw):
+                    free, nearest, longest_draw = other, distance, draw
+            elif guide.growths[other] < guide.growths[home]:
+                cost = _growth(choice, row, other, least)
+                if cost < least:
+                    costly, least = other, cost
+        if costly >= 0 and nearest >= guide.distance[home]:
+            grade = min(max(int(2 * np.log2(least)) + GRADES - 8, 1), GRADES - 1)
+            codes[row] = (home * leaves + costly) * GRADES + grade
+        elif free >= 0:
+            codes[row] = (home * leaves + free) * GRADES

@@ -1,0 +1,1 @@
+"""The local search behind `method="auto"`: ruin some filters, repair them, anneal."""

@@ -1,0 +1,182 @@
+"""Ways to ruin part of a plan. Each leaves the filters nested and some rows waiting."""
+
+import numpy as np
+
+from pubsub_udfs import bits, chance
+from pubsub_udfs.assignment import boxes
+from pubsub_udfs.assignment.filters import holding_slot
+from pubsub_udfs.assignment.measure import hull_size
+from pubsub_udfs.assignment.search.state import State, grow, recost, refit, remember, shrink_above
+from pubsub_udfs.compiled import helper, inlined
+
+
+@helper
+def ruin(state: State) -> int:
+    tree, rng, knobs = state.filters.tree, state.rng, state.knobs
+    bits.fill(state.barred, 0)
+    slot = _any_slot(state)
+    draw = chance.uniform(rng)
+    broker = tree.broker_of[slot]
+    kind = 0
+    if broker >= tree.leaves:
+        if draw < 0.5:
+            _cut(state, slot)
+            _clip_below(state, broker)
+            kind = 6
+        else:
+            _regroup(state, slot)
+            kind = 7
+    elif draw < knobs[0]:
+        _swap(state, slot, _any_leaf_slot(state))
+        kind = 4
+    elif draw < knobs[0] + knobs[1]:
+        _swap(state, slot, _related_slot(state, slot))
+        kind = 5
+    elif draw < knobs[0] + knobs[1] + knobs[7]:
+        _swap_leaves(state, broker, chance.below(rng, tree.leaves))
+        kind = 8
+    elif draw < knobs[0] + knobs[1] + knobs[7] + knobs[8]:
+        _annex(state, slot)
+        kind = 9
+    else:
+        if chance.uniform(rng) < knobs[2]:
+            bits.add(state.barred, broker)
+        while kind < 3 and chance.uniform(rng) < knobs[3]:
+            other = _related_slot(state, slot)
+            if other != slot:
+                _cut(state, other)
+            kind += 1
+        _cut(state, slot)
+    for leaf in range(tree.leaves):
+        if state.journal.changed[leaf]:
+            refit(state, leaf, kind != 4 and kind != 5 and kind != 8 and not state.journal.stale[leaf])
+    shrink_above(state)
+    return kind
+
+
+@inlined
+def _any_slot(state: State) -> int:
+    """A slot in use, unless very few are."""
+    rects, slot = state.filters.rects, 0
+    for _ in range(64):
+        slot = chance.below(state.rng, len(rects))
+        if not boxes.is_empty(rects[slot]):
+            break
+    return slot
+
+
+@inlined
+def _any_leaf_slot(state: State) -> int:
+    tree = state.filters.tree
+    return chance.below(state.rng, tree.first_slot[tree.leaves])
+
+
+@helper
+def _related_slot(state: State, slot: int) -> int:
+    """Another slot of the same leaf, or one whose rectangle is close by."""
+    filters, rects = state.filters, state.filters.rects
+    leaf = filters.tree.broker_of[slot]
+    if boxes.is_empty(rects[slot]) or chance.uniform(state.rng) < state.knobs[4]:
+        first = filters.tree.first_slot[leaf]
+        return first + chance.below(state.rng, filters.tree.first_slot[leaf + 1] - first)
+    best, least = slot, np.inf
+    for _ in range(int(state.knobs[9])):
+        other = _any_leaf_slot(state)
+        if other != slot and not boxes.is_empty(rects[other]):
+            both = hull_size(filters.measure, rects[slot], rects[other])
+            apart = both / (filters.sizes[slot] + filters.sizes[other] + 1e-300)
+            if apart < least:
+                best, least = other, apart
+    state.flow.work[0] += 8 * int(state.knobs[9])
+    return best
+
+
+@helper
+def _cut(state: State, slot: int) -> None:
+    """Empty a slot, or pull in one side of it: usually a little, sometimes a lot."""
+    rect = state.filters.rects[slot]
+    remember(state, state.filters.tree.broker_of[slot])
+    side = chance.below(state.rng, len(rect))
+    width = rect[side] + rect[(side + len(rect) // 2) % len(rect)]
+    if width <= 0 or chance.uniform(state.rng) < state.knobs[5]:
+        boxes.clear(rect)
+    else:
+        rect[side] -= width * (1e-6 + 0.99 * chance.uniform(state.rng) ** state.knobs[6])
+
+
+@helper
+def _swap(state: State, slot: int, other: int) -> None:
+    """Trade two rectangles between their leaves."""
+    tree, rects = state.filters.tree, state.filters.rects
+    remember(state, tree.broker_of[slot])
+    remember(state, tree.broker_of[other])
+    for side in range(rects.shape[1]):
+        rects[slot, side], rects[other, side] = rects[other, side], rects[slot, side]
+    for moved in (slot, other):
+        recost(state, tree.broker_of[moved])
+        grow(state, tree.parent[tree.broker_of[moved]], rects[moved])
+
+
+@helper
+def _swap_leaves(state: State, leaf: int, other: int) -> None:
+    first = state.filters.tree.first_slot
+    for i in range(min(first[leaf + 1] - first[leaf], first[other + 1] - first[other])):
+        _swap(state, first[leaf] + i, first[other] + i)
+
+
+@helper
+def _annex(state: State, slot: int) -> None:
+    """Stretch a rectangle over a neighbour, and empty that."""
+    tree, rects = state.filters.tree, state.filters.rects
+    other = _related_slot(state, slot)
+    if other == slot:
+        return
+    leaf = tree.broker_of[slot]
+    remember(state, leaf)
+    remember(state, tree.broker_of[other])
+    boxes.hull(rects[slot], rects[other], rects[slot])
+    boxes.clear(rects[other])
+    recost(state, leaf)
+    state.journal.stale[leaf] = True
+    grow(state, tree.parent[leaf], rects[slot])
+
+
+@helper
+def _clip_below(state: State, top: int) -> None:
+    """Restore nesting under a broker that shrank, by shrinking its descendants."""
+    filters, tree, rects = state.filters, state.filters.tree, state.filters.rects
+    part, largest = filters.stack[-1], filters.stack[-2]
+    for broker in range(top - 1, -1, -1):
+        parent = tree.parent[broker]
+        if parent < 0 or not state.journal.changed[parent]:
+            continue
+        first, stop = tree.first_slot[parent], tree.first_slot[parent + 1]
+        for slot in range(tree.first_slot[broker], tree.first_slot[broker + 1]):
+            if holding_slot(rects, rects[slot], first, stop) < 0:
+                remember(state, broker)
+                boxes.clear(largest)
+                most = 0.0
+                for above in range(first, stop):
+                    if boxes.intersect(rects[slot], rects[above], part):
+                        kept = hull_size(filters.measure, part, part)
+                        if kept > most:
+                            most = kept
+                            boxes.copy(part, largest)
+                boxes.copy(largest, rects[slot])
+
+
+@helper
+def _regroup(state: State, slot: int) -> None:
+    """Cut an inner broker's rectangles, then grow them back over its children's."""
+    tree, rects = state.filters.tree, state.filters.rects
+    broker = tree.broker_of[slot]
+    first = tree.first_slot[broker]
+    _cut(state, slot)
+    _cut(state, first + chance.below(state.rng, tree.first_slot[broker + 1] - first))
+    shrink_above(state)
+    children = tree.children[tree.first_child[broker] : tree.first_child[broker + 1]]
+    start = chance.below(state.rng, len(children))
+    for turn in range(len(children)):
+        child = children[(start + turn) % len(children)]
+        for below in range(tree.first_slot[child], tree.first_slot[child + 1]):
+            grow(state, broker, rects[below])

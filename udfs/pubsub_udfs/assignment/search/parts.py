@@ -1,0 +1,91 @@
+"""Cutting a plan into parts that can be searched side by side.
+
+A part is some of the publisher's subtrees, with the rows that their leaves hold. Parts share
+no broker and no row, so improvements to each add up. A move in a small part is also cheaper.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pubsub_udfs import bits
+from pubsub_udfs.arrays import Floats, Ints
+from pubsub_udfs.assignment import flow
+from pubsub_udfs.assignment.box_index import index_rows
+from pubsub_udfs.assignment.filters import make_filters
+from pubsub_udfs.assignment.model import Tree, make_tree
+from pubsub_udfs.assignment.search.state import State, make_state
+
+
+class Part(NamedTuple):
+    state: State  # with every row waiting
+    slots: Ints  # its slots' positions in the whole plan
+
+
+def split(state: State, count: int, rng: np.random.Generator, related: float) -> list[Ints]:
+    """Up to `count` groups of brokers with about as many leaves each."""
+    tree = state.filters.tree
+    top = _tops(tree)
+    subtrees, subtree = np.unique(top, return_inverse=True)
+    leaves = np.bincount(subtree[: tree.leaves], minlength=len(subtrees))
+    order = rng.permutation(len(subtrees))
+    if related:
+        order = _chain(_affinity(state, subtree, len(subtrees)), leaves, count, rng)
+    group = np.zeros(len(subtrees), np.int64)
+    group[order] = (np.cumsum(leaves[order]) - leaves[order]) * count // tree.leaves
+    return [np.flatnonzero(group[subtree] == g) for g in np.unique(group)]
+
+
+def _tops(tree: Tree) -> Ints:
+    top = np.arange(len(tree.parent))
+    while (climbing := tree.parent[top] >= 0).any():
+        top[climbing] = tree.parent[top[climbing]]
+    return top
+
+
+def _affinity(state: State, subtree: Ints, count: int) -> Floats:
+    """How many of each subtree's rows another could take as it stands."""
+    net, size = state.flow, state.rows.demand.size
+    rows = np.arange(0, size, max(1, size // (20 * len(net.room))))
+    covering = (net.cover[:, rows >> 6] >> (rows & 63)) & 1
+    leaf, at = np.nonzero(covering)
+    shared = np.zeros((count, count))
+    np.add.at(shared, (subtree[flow.holders(net, size)[rows[at]]], subtree[leaf]), 1 / covering.sum(0)[at])
+    return shared + shared.T
+
+
+def _chain(affinity: Floats, leaves: Ints, count: int, rng: np.random.Generator) -> Ints:
+    """An order in which each subtree tends to be close to those before it in its group."""
+    weight, pull = affinity.sum(axis=1) + 1e-9, np.zeros(len(leaves))
+    order, left, taken, group = [], np.ones(len(leaves), bool), 0, 0
+    for _ in range(len(leaves)):
+        if taken * count // leaves.sum() > group:
+            group, pull = group + 1, np.zeros(len(leaves))
+        chance = (pull / weight + 0.05) * rng.random(len(leaves))
+        order.append(int(np.argmax(np.where(left, chance, -1))))
+        left[order[-1]] = False
+        pull += affinity[order[-1]]
+        taken += leaves[order[-1]]
+    return np.array(order)
+
+
+def extract(state: State, brokers: Ints, rng: Ints) -> Part | None:
+    """None if the brokers hold no row."""
+    tree, net, size = state.filters.tree, state.flow, state.rows.demand.size
+    leaves = brokers[brokers < tree.leaves]
+    rows = np.flatnonzero(bits.unpack(np.bitwise_or.reduce(net.held[leaves]), size))
+    if not len(rows):
+        return None
+    demand = state.rows.demand.take(rows)
+    eligible = bits.pack(bits.unpack(demand.eligible, tree.leaves)[:, leaves])
+    parent = np.where(tree.parent[brokers] < 0, -1, np.searchsorted(brokers, tree.parent[brokers]))
+    slots = np.flatnonzero(np.isin(tree.broker_of, brokers))
+    own_tree = make_tree(parent, np.diff(tree.first_slot)[brokers])
+    own = make_state(
+        index_rows(demand._replace(eligible=eligible), len(leaves)),
+        make_filters(own_tree, state.filters.measure, state.filters.rects[slots]),
+        net.room[leaves] + bits.sizes(net.held[leaves] & net.counted),
+        bits.unpack(net.counted, size)[rows],
+        rng,
+    )
+    return Part(own, slots)

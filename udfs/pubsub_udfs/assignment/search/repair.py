@@ -1,0 +1,221 @@
+"""Grow filters until every waiting row has a leaf with room for it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pubsub_udfs import bits, chance
+from pubsub_udfs.assignment import boxes, flow
+from pubsub_udfs.assignment.box_index import find_inside
+from pubsub_udfs.arrays import Bits
+from pubsub_udfs.assignment.filters import cheapest_slot, holds, path_growth, rough_growth
+from pubsub_udfs.assignment.search.state import State, grow, refit, shrink_above
+from pubsub_udfs.compiled import helper, inlined
+
+AT_RANDOM, FEWEST_CHOICES, SWEEP = range(3)
+
+
+class Style(NamedTuple):
+    """How one repair makes its choices. Varying it is what varies the search."""
+
+    order: int
+    side: int  # for SWEEP
+    noise: float
+    full_penalty: float  # the factor on the cost of growing a leaf that has no room
+    limit: float  # give up once the plan costs more
+
+
+@helper
+def repair(state: State, style: Style) -> bool:
+    """Say whether all rows were placed within the limit. With no limit they always are:
+    a leaf is given more room if that is the only way."""
+    if not _cover_waiting(state, style):
+        return False
+    leaves, tries = state.filters.tree.leaves, 0
+    while True:
+        for leaf in range(leaves):
+            if state.journal.stale[leaf]:
+                refit(state, leaf, leaf < 0)
+        if flow.settle(state.flow, chance.below(state.rng, leaves)):
+            break
+        tries += 1
+        if style.limit < np.inf and tries > state.knobs[10]:
+            return False
+        if not _relieve(state, style):
+            if style.limit < np.inf:
+                return False
+            _add_room(state)
+        if state.total[0] > style.limit:
+            return False
+    for leaf in range(leaves):
+        if state.journal.changed[leaf]:
+            refit(state, leaf, leaf >= 0)
+    shrink_above(state)
+    return True
+
+
+@helper
+def _cover_waiting(state: State, style: Style) -> bool:
+    """Grow filters until some eligible leaf holds each waiting row, whatever the loads."""
+    count = _list_uncovered(state)
+    queue, demand = state.queue, state.rows.demand
+    while count:
+        row = queue[_next_row(state, style, count)]
+        leaf = _choose_leaf(state, style, row)[0]
+        if leaf < 0:
+            bits.fill(state.barred, 0)
+            continue
+        _admit(state, leaf, row)
+        if state.total[0] > style.limit:
+            return False
+        kept = 0
+        for other in queue[:count]:
+            queue[kept] = other
+            kept += not (
+                bits.has(demand.eligible[other], leaf) and holds(state.filters, leaf, demand, other)
+            )
+        state.flow.work[0] += 8 * count
+        count = kept
+    return True
+
+
+@helper
+def _list_uncovered(state: State) -> int:
+    net, uncovered = state.flow, state.flow.frontier
+    bits.copy(net.waiting, uncovered)
+    count = bits.occupied_words(uncovered, net.words)
+    for leaf in range(len(net.cover)):
+        cover = net.cover[leaf]
+        for w in net.words[:count]:
+            uncovered[w] &= ~cover[w]
+    net.work[0] += count * len(net.cover)
+    return bits.members(uncovered, state.queue)
+
+
+@inlined
+def _next_row(state: State, style: Style, count: int) -> int:
+    """A position in the queue: the best by the style's order among a few."""
+    demand = state.rows.demand
+    best, least = 0, np.inf
+    for _ in range(1 if style.order == AT_RANDOM else min(count, int(state.knobs[11]))):
+        at = chance.below(state.rng, count)
+        row = state.queue[at]
+        rank = float(state.rows.choices[row])
+        if style.order == SWEEP and demand.first[row] < demand.first[row + 1]:
+            rank = -demand.interests[demand.first[row], style.side]
+        if rank < least:
+            best, least = at, rank
+    return best
+
+
+@helper
+def _choose_leaf(state: State, style: Style, row: int) -> tuple[int, float]:
+    """The leaf, eligible and not barred, that grows least to hold a row; -1 if there is none."""
+    demand, filters = state.rows.demand, state.filters
+    best, least, rough_least = -1, np.inf, np.inf
+    for w in range(len(state.barred)):
+        word = demand.eligible[row, w] & ~state.barred[w]
+        state.flow.work[0] += 20 * bits.popcount(word)
+        while word:
+            leaf = w * 64 + bits.lowest(word)
+            word &= word - 1
+            factor = 1 + style.noise * chance.uniform(state.rng)
+            if state.flow.room[leaf] == 0:
+                factor *= style.full_penalty
+            rough, limit = 0.0, rough_least * state.knobs[12] / factor
+            for interest in range(demand.first[row], demand.first[row + 1]):
+                rough += rough_growth(filters, leaf, demand.interests[interest], limit)
+            if rough > limit:
+                continue
+            rough_least = min(rough_least, rough * factor)
+            cost = rough * 0.01
+            for interest in range(demand.first[row], demand.first[row + 1]):
+                cost += path_growth(filters, leaf, demand.interests[interest], least / factor)
+            state.flow.work[0] += 200
+            if cost * factor < least:
+                best, least = leaf, cost * factor
+    return best, least
+
+
+@inlined
+def _admit(state: State, leaf: int, row: int) -> None:
+    demand = state.rows.demand
+    for interest in range(demand.first[row], demand.first[row + 1]):
+        grow(state, leaf, demand.interests[interest])
+    state.flow.work[0] += 400
+
+
+@helper
+def _relieve(state: State, style: Style) -> bool:
+    """After a failed flow, grow a leaf outside the full ones to take one of the rows stuck
+    among them. False if no such row may use another leaf."""
+    net, stuck, free = state.flow, state.flow.frontier, state.inside[0]
+    waiting, counted = net.waiting, net.counted
+    bits.copy(waiting, stuck)
+    bits.fill(free, 0)
+    bits.fill(state.barred, 0)
+    eject = chance.uniform(state.rng) < state.knobs[13]
+    for leaf in range(len(net.level)):
+        if net.level[leaf] == flow.UNREACHED:
+            eligible = state.rows.eligible[leaf]
+            for w in range(len(stuck)):
+                free[w] |= eligible[w]
+        else:
+            bits.add(state.barred, leaf)
+            held = net.held[leaf]
+            for w in range(len(stuck)):
+                stuck[w] |= held[w] & counted[w]
+    net.work[0] += len(net.level) * len(stuck) // 4
+    movable = 0
+    for w in range(len(stuck)):
+        stuck[w] &= free[w]
+        movable |= stuck[w] & waiting[w]
+    if movable and not eject:
+        for w in range(len(stuck)):
+            stuck[w] &= waiting[w]
+    count = bits.members(stuck, state.queue)
+    net.work[0] += count
+    if count == 0:
+        return False
+    best_row, best_leaf, least = -1, -1, np.inf
+    deficit = 0
+    for w in range(len(waiting)):
+        deficit += bits.popcount(waiting[w])
+    for _ in range(min(count, int(state.knobs[14] if eject else state.knobs[15]))):
+        row = state.queue[chance.below(state.rng, count)]
+        leaf, cost = _choose_leaf(state, style, row)
+        relief = min(_would_hold(state, leaf, row, stuck), deficit)
+        relief = min(relief, net.room[leaf]) if net.room[leaf] else relief
+        cost *= (deficit / relief) ** state.knobs[20]
+        if cost < least:
+            best_row, best_leaf, least = row, leaf, cost
+    if least * state.knobs[21] > style.limit - state.total[0]:
+        return False
+    _admit(state, best_leaf, best_row)
+    return True
+
+
+@helper
+def _would_hold(state: State, leaf: int, row: int, rows: Bits) -> int:
+    """Roughly how many of some rows a leaf could take, once it had grown to hold one of them."""
+    filters, demand, inside = state.filters, state.rows.demand, state.inside[0]
+    if demand.first[row] == demand.first[row + 1]:
+        return 1
+    box, grown = demand.interests[demand.first[row]], filters.stack[-2]
+    boxes.hull(box, filters.rects[cheapest_slot(filters, leaf, box)[0]], grown)
+    find_inside(state.rows.index, grown, inside)
+    eligible, count = state.rows.eligible[leaf], 0
+    for w in range(len(rows)):
+        count += bits.popcount(rows[w] & eligible[w] & inside[w])
+    state.flow.work[0] += 200 + len(box) * len(inside) // 2
+    return count
+
+
+@inlined
+def _add_room(state: State) -> None:
+    reached = 0
+    for leaf in range(len(state.flow.level)):
+        if state.flow.level[leaf] != flow.UNREACHED:
+            state.flow.path[reached] = leaf
+            reached += 1
+    state.flow.room[state.flow.path[chance.below(state.rng, reached)]] += 1

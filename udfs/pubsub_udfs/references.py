@@ -1,0 +1,65 @@
+"""Pass a NamedTuple of arrays between compiled functions as one pointer.
+
+Numba copies a tuple, field by field, into every call and every variable. For a search state
+of fifty arrays that copying dominates both compilation and the search itself. A kernel
+therefore calls `by_reference` on its argument, and its helpers read the same fields through
+the pointer. A reference is valid only until that kernel returns.
+"""
+
+from typing import Any
+
+from numba import types
+from numba.core import cgutils
+from numba.core.typing.templates import AttributeTemplate
+from numba.extending import infer_getattr, intrinsic, lower_getattr_generic, models, register_model
+
+
+class _Reference(types.Type):
+    def __init__(self, record: Any) -> None:
+        self.record = record
+        super().__init__(f"ref[{record.instance_class.__name__}]")
+
+    @property
+    def key(self) -> Any:
+        return self.record
+
+
+@register_model(_Reference)
+class _ReferenceModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, reference: _Reference) -> None:
+        pointer = manager.lookup(reference.record).get_value_type().as_pointer()
+        super().__init__(manager, reference, pointer)
+
+
+@infer_getattr
+class _Fields(AttributeTemplate):
+    key = _Reference
+
+    def generic_resolve(self, reference: _Reference, name: str) -> Any:
+        if name not in reference.record.fields:
+            return None
+        field = reference.record[reference.record.fields.index(name)]
+        return _Reference(field) if isinstance(field, types.BaseNamedTuple) else field
+
+
+@lower_getattr_generic(_Reference)
+def _read_field(context: Any, builder: Any, reference: _Reference, pointer: Any, name: str) -> Any:
+    position = reference.record.fields.index(name)
+    address = cgutils.gep_inbounds(builder, pointer, 0, position)
+    if isinstance(reference.record[position], types.BaseNamedTuple):
+        return address
+    value = builder.load(address)
+    if context.enable_nrt:
+        context.nrt.incref(builder, reference.record[position], value)
+    return value
+
+
+@intrinsic
+def _by_reference(typing_context: Any, record: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return cgutils.alloca_once_value(builder, args[0])
+
+    return _Reference(record)(record), emit
+
+
+by_reference: Any = _by_reference
