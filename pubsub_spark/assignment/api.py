@@ -125,7 +125,9 @@ def assign_subscribers(
     with Run(
         spark, seed=seed, effort=effort, time_limit=time_limit, progress=progress, scratch=scratch
     ) as run:
-        problem = read_problem(tables, settings, run, SEQUENTIAL_ROWS if chosen.sequential else None)
+        problem = read_problem(
+            tables, settings, run, SEQUENTIAL_ROWS if chosen.sequential else None
+        )
         plan = score(problem, chosen.solve(problem) if problem.size else problem.unsolved(), method)
     if broken := plan.summary.violations:
         counts = ", ".join(f"{kind}: {count:,}" for kind, count in broken.items())
@@ -181,10 +183,14 @@ def evaluate_assignment(
     ) as run:
         problem = read_problem(tables, settings, run)
         if "filters" in tables:
-            given = Given(*deployed.read_filters(tables["filters"], problem.attributes, problem.brokers))
+            given = Given(
+                *deployed.read_filters(tables["filters"], problem.attributes, problem.brokers)
+            )
         elif filters == "none":
             dims, count = len(problem.attributes), len(problem.brokers.ids)
-            given = Given([rectangles.everything(b, dims) for b in range(count)], problem.attributes)
+            given = Given(
+                [rectangles.everything(b, dims) for b in range(count)], problem.attributes
+            )
         else:
             return score(problem, auto.fit_filters(problem, problem.blocks), "evaluated")
         return score(problem, problem.unsolved(), "evaluated", given)

@@ -68,7 +68,9 @@ def _least_growth(
         serving = np.tile(bits.pack(problem.routes.serving), (problem.size, 1))
         demand = demand._replace(eligible=serving)
     desired = problem.capacities(problem.settings.load_factor)
-    state = kernels.make_greedy(demand, problem.filters(), problem.brokers.shares, desired, _most(problem))
+    state = kernels.make_greedy(
+        demand, problem.filters(), problem.brokers.shares, desired, _most(problem)
+    )
     for done in place(state, arrivals):
         problem.run.progress.update("placing", 0.15 + 0.7 * done / problem.size)
     return Solution(_with_leaves(problem, parts, state.leaf), state.filters.rects)

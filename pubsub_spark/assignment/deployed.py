@@ -67,7 +67,9 @@ def read_filters(
     table.accept_renames(["broker", *itertools.chain(*pairs)])
     broker = table.identify("broker")
     _require_known(table, broker, brokers)
-    own = [read_attribute(table, a.name, *p, a.kind) for a, p in zip(attributes, pairs, strict=True)]
+    own = [
+        read_attribute(table, a.name, *p, a.kind) for a, p in zip(attributes, pairs, strict=True)
+    ]
     rows = table.collect(MAX_BROKERS * MAX_FILTERS, broker=broker, **portable_bounds(own))
     position = {name: i for i, name in enumerate(brokers.names)}
     if brokers.publisher in {row.broker for row in rows}:

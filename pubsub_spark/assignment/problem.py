@@ -7,7 +7,7 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from pyspark.sql import Column, DataFrame
+from pyspark.sql import Column
 from pyspark.sql import functions as F
 
 from pubsub_spark.assignment.brokers import Brokers, read_brokers
@@ -148,7 +148,9 @@ def read_problem(
         rows = join_assignments(subscribers, text, tables["assignments"], brokers, run.workspace)
 
     run.progress.update("latencies", 0.05)
-    routes = Routes(brokers.last_hop, brokers.upstream, brokers.shares > 0, float(settings.max_detour))
+    routes = Routes(
+        brokers.last_hop, brokers.upstream, brokers.shares > 0, float(settings.max_detour)
+    )
     build = partial(block.build, routes, traffic.scale)
     count = _block_count(found["rows"], len(numbers), brokers.tree.leaves)
     for salt in itertools.count():
@@ -162,7 +164,17 @@ def read_problem(
     if not evaluating:
         _refuse_stranded(subscribers, key, faults)
     return Problem(
-        run, settings, brokers, routes, traffic, subscribers, attributes, found["rows"], text, key, blocks
+        run,
+        settings,
+        brokers,
+        routes,
+        traffic,
+        subscribers,
+        attributes,
+        found["rows"],
+        text,
+        key,
+        blocks,
     )
 
 
@@ -175,7 +187,9 @@ def _check_columns(table: Table, pairs: dict[str, tuple[str, str]], prefix: str)
         )
 
 
-def _numeric_columns(table: Table, attributes: list[Attribute], kind: str, width: int) -> list[Column]:
+def _numeric_columns(
+    table: Table, attributes: list[Attribute], kind: str, width: int
+) -> list[Column]:
     """The columns that `block.build` reads, none of them null."""
     place = read_place(table, kind, width)
     limit = table.amount("max_latency", infinite=True) if table.has("max_latency") else F.lit(None)

@@ -43,6 +43,14 @@ def place_all(problem: Problem, blocks: Blocks[Block], rects: Floats, limit: Loa
     return Solution(blocks, filters.rects, limit)
 
 
+def hold_all(problem: Problem, blocks: Blocks[Block], rects: Floats) -> Solution:
+    """Grow the filters to hold every row at the leaf that it has."""
+    reports = blocks.survey(partial(placement.stand, problem.filters(rects)), Standing)
+    filters = problem.filters(_combined(reports).rects)
+    nest(filters)
+    return Solution(blocks, filters.rects)
+
+
 def _combined(reports: list[Standing]) -> Standing:
     load, rects, may_move, fits = zip(*reports, strict=True)
     return Standing(

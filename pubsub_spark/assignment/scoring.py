@@ -42,7 +42,9 @@ def score(
         filters = Given(rectangles.nested(brokers.tree, solution.rects, slots), problem.attributes)
     else:
         filters = given
-    bandwidths = problem.traffic.bandwidths(*rectangles.as_slots(brokers.tree, filters.rectangles, dims))
+    bandwidths = problem.traffic.bandwidths(
+        *rectangles.as_slots(brokers.tree, filters.rectangles, dims)
+    )
     with np.errstate(divide="ignore", invalid="ignore"):
         load_factors = np.where(load > 0, load / (brokers.shares * problem.size), 0.0)
 

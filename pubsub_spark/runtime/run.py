@@ -2,7 +2,9 @@
 
 import math
 import os
+import statistics
 import time
+from collections.abc import Iterator
 
 from pyspark.sql import SparkSession
 
@@ -54,5 +56,23 @@ class Run:
 
     def out_of_time(self) -> bool:
         """Ask only with work left to do, since a yes marks the plan as stopped early."""
-        self.stopped_early |= self.seconds >= self.time_limit
-        return self.stopped_early
+        late = self.seconds >= self.time_limit
+        self.stopped_early |= late
+        return late
+
+    def stages(self, count: int) -> Iterator[int]:
+        """The numbers of a search's stages.
+
+        Stages that will not fit in the time limit are skipped from the front, because a search
+        that has cooled gives a far better plan than one that was cut off.
+        """
+        stage, durations = 0, []
+        while stage < count and not self.out_of_time():
+            began = self.seconds
+            yield stage
+            stage += 1
+            durations.append(self.seconds - began)
+            if len(durations) >= 3 and math.isfinite(self.time_limit):
+                fit = int((self.time_limit - self.seconds) / statistics.median(durations[-3:]))
+                self.stopped_early |= stage < min(count, count - fit)
+                stage = max(stage, count - fit)

@@ -43,9 +43,7 @@ def from_arrow(spark: SparkSession, table: pa.Table) -> DataFrame:
     return spark.createDataFrame(rows, from_arrow_schema(table.schema))
 
 
-def from_rows(
-    spark: SparkSession, rows: Sequence[Sequence[Any]], **types: DataType
-) -> DataFrame:
+def from_rows(spark: SparkSession, rows: Sequence[Sequence[Any]], **types: DataType) -> DataFrame:
     schema = StructType([StructField(name, kind) for name, kind in types.items()])
     if not reads_arrow(spark):
         return spark.createDataFrame(rows, schema)

@@ -32,7 +32,9 @@ def open_tables(
     renames = _check_renames(columns, list(frames))
     spark = _session(list(frames.values()))
     return spark, {
-        name: Table(name, f if _on_spark(f) else _from_pandas(spark, name, f), renames.get(name, {}))
+        name: Table(
+            name, f if _on_spark(f) else _from_pandas(spark, name, f), renames.get(name, {})
+        )
         for name, f in frames.items()
     }
 
@@ -62,7 +64,9 @@ def _check_renames(columns: Renames | None, tables: list[str]) -> Renames:
     ):
         raise InputError("columns must look like {'subscribers': {'id': 'device_id'}}.")
     if unknown := [name for name in columns if name not in tables]:
-        raise InputError(f"columns names {some(unknown)}, but the tables are {some(tables, shown=9)}.")
+        raise InputError(
+            f"columns names {some(unknown)}, but the tables are {some(tables, shown=9)}."
+        )
     return columns
 
 

@@ -95,13 +95,17 @@ def make_origins(
 def _measured(table: Table, origins: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     table.accept_renames(["src", "dst", "latency"])
     src, dst = site_key(table, "src"), site_key(table, "dst")
-    table.label = F.concat_ws(" to ", table.raw("src").cast("string"), table.raw("dst").cast("string"))
+    table.label = F.concat_ws(
+        " to ", table.raw("src").cast("string"), table.raw("dst").cast("string")
+    )
     latency = table.amount("latency", required=True, infinite=True)
     table.validate()
 
     own = np.unique(origins)
     ends = table.frame.select(F.explode(F.array(src, dst)).alias("site")).distinct()
-    sites = np.union1d(collect_numbers(ends, MAX_SITE_PAIRS, "sites")["site"].to_numpy(np.int64), own)
+    sites = np.union1d(
+        collect_numbers(ends, MAX_SITE_PAIRS, "sites")["site"].to_numpy(np.int64), own
+    )
     if len(sites) * len(origins) > MAX_SITE_PAIRS:
         raise LimitError(
             f"latencies: {len(sites):,} sites times {len(origins):,} brokers is over the limit of "

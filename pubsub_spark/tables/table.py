@@ -186,7 +186,9 @@ class Table:
         renamed = self._renames.get(_plain(ours))
         for wanted in [ours, *_ALIASES.get(ours, ())] if renamed is None else [renamed]:
             found = [i for i, name in enumerate(self.names) if name == wanted]
-            found = found or [i for i, name in enumerate(self.names) if _plain(name) == _plain(wanted)]
+            found = found or [
+                i for i, name in enumerate(self.names) if _plain(name) == _plain(wanted)
+            ]
             if len(found) > 1:
                 raise InputError(
                     f"{self.name}: {len(found)} columns could be {wanted!r} "

@@ -89,7 +89,9 @@ def _grow_tree(places: Floats, root: Floats, fan_out: int) -> Ints:
 def _bisect(places: Floats, members: Ints, groups: int) -> list[Ints]:
     if groups == 1:
         return [members]
-    order = members[np.argsort(places[members, places[members].var(axis=0).argmax()], kind="stable")]
+    order = members[
+        np.argsort(places[members, places[members].var(axis=0).argmax()], kind="stable")
+    ]
     half = groups // 2
     cut = len(members) * half // groups
     return _bisect(places, order[:cut], half) + _bisect(places, order[cut:], groups - half)

@@ -85,7 +85,9 @@ def feeds(spark: SparkSession, count: int, *, seed: int = 0) -> DataFrame:
     A feed is a unit square, placed at random, in attributes `x` and `y`.
     """
     rng, sites = draws.generator(seed, "feeds"), network.site_columns(seed)
-    readers = np.concatenate([rng.choice(len(sites["continent"]), 10, replace=False) for _ in range(50)])
+    readers = np.concatenate(
+        [rng.choice(len(sites["continent"]), 10, replace=False) for _ in range(50)]
+    )
     x, y = np.round(rng.uniform(0, 29, (2, 50)), 2).repeat(10, axis=1)
     table = {name: column[readers] for name, column in sites.items()}
     table |= dict(zip(_BOUNDS, (x, x + 1, y, y + 1), strict=True))
@@ -122,7 +124,9 @@ def clustered(spark: SparkSession, count: int, *, attributes: int = 2, seed: int
     table = {"spread": rng.uniform(0.02, 0.08, 40)} | {n: rng.uniform(0.1, 0.9, 40) for n in names}
     frame = network.at_any_site(draws.rows(spark, "count", count), seed)
     frame = draws.pick(frame, seed, "cluster", draws.zipf(40, 0.8), table)
-    moved = {c: F.col(c) + 4 * (draws.uniform(seed, c) - 0.5) for c in frame.columns if c[:2] == "at"}
+    moved = {
+        c: F.col(c) + 4 * (draws.uniform(seed, c) - 0.5) for c in frame.columns if c[:2] == "at"
+    }
     bounds = []
     for name in names:
         centre = F.col(name) + F.col("spread") * draws.normal(seed, name)

@@ -4,11 +4,10 @@ import numpy as np
 
 from pubsub_udfs import bits
 from pubsub_udfs.arrays import Bits, Floats, Ints
-from pubsub_udfs.assignment.box_index import find_inside
+from pubsub_udfs.assignment.box_index import Rows, find_inside
+from pubsub_udfs.assignment.model import Tree
 from pubsub_udfs.compiled import helper, inlined, kernel
 from pubsub_udfs.references import by_reference
-from pubsub_udfs.assignment.box_index import Rows
-from pubsub_udfs.assignment.model import Tree
 
 
 def leaf_covers(rows: Rows, tree: Tree, rects: Floats) -> Bits:

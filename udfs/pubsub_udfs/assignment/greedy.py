@@ -25,7 +25,9 @@ class Greedy(NamedTuple):
     leaf: Ints  # the result
 
 
-def make_greedy(demand: Demand, filters: Filters, shares: Floats, desired: Ints, most: Ints) -> Greedy:
+def make_greedy(
+    demand: Demand, filters: Filters, shares: Floats, desired: Ints, most: Ints
+) -> Greedy:
     load, leaf = np.zeros(len(shares), np.int64), np.full(demand.size, -1)
     return Greedy(demand, filters, shares, desired, most, load, leaf)
 

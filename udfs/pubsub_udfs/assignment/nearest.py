@@ -19,7 +19,9 @@ def nearest_capped(routes: Routes, capacity: Ints, place: np.ndarray) -> Ints:
     """In the order given, the nearest leaf with room; the nearest of all if none has any."""
     leaf, room = np.zeros(len(place), np.int64), capacity.copy()
     for rows, latency in routes.last_hop.tiles(place):
-        _take_nearest(np.ascontiguousarray(np.where(routes.serving, latency, np.inf)), room, leaf[rows])
+        _take_nearest(
+            np.ascontiguousarray(np.where(routes.serving, latency, np.inf)), room, leaf[rows]
+        )
     return leaf
 
 

@@ -5,6 +5,7 @@ so a few leaves end up overloaded. In each round that follows, rows name one oth
 they could move to, the driver finds a flow among those, and exactly that many rows move.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -69,10 +70,29 @@ def decode(codes: Ints, leaves: int) -> tuple[Ints, Ints, Ints]:
     return codes // GRADES // leaves, codes // GRADES % leaves, codes % GRADES
 
 
-def strays(filters: Filters, most: int, block: Block) -> Demand:
+def as_eligible(block: Block) -> Demand:
+    return block.demand
+
+
+def as_assigned(block: Block) -> Demand:
+    """The rows that have a leaf, each able to use only that one."""
+    rows = np.flatnonzero(block.leaf >= 0)
+    only = bits.singletons(block.leaf[rows], 64 * block.eligible.shape[1])
+    return block.demand.take(rows)._replace(eligible=only)
+
+
+def strays(view: Callable[[Block], Demand], filters: Filters, most: int, block: Block) -> Demand:
     """Some of the rows that no filter holds."""
-    rows = index_rows(block.demand, filters.tree.leaves)
-    return block.demand.take(uncovered(rows, filters.tree, filters.rects)[:most])
+    demand = view(block)
+    if not demand.size:
+        return demand
+    rows = index_rows(demand, filters.tree.leaves)
+    return demand.take(uncovered(rows, filters.tree, filters.rects)[:most])
+
+
+def stand(filters: Filters, block: Block) -> Standing:
+    """Leave every row where it is."""
+    return _standing(_choice(filters, block, _covers(filters, block)), block.leaf)
 
 
 def place(filters: Filters, room_per_row: Floats, block: Block) -> tuple[Block, Standing]:
@@ -170,7 +190,10 @@ def _place_rest(whole: _Choice, leaf: Ints) -> None:
         least, least_draw = np.inf, 1.0
         for other in range(choice.filters.tree.leaves):
             if bits.has(choice.demand.eligible[row], other):
-                cost, draw = _growth(choice, row, other, least), chance.hashed(choice.key[row], other)
+                cost, draw = (
+                    _growth(choice, row, other, least),
+                    chance.hashed(choice.key[row], other),
+                )
                 if cost < least or (cost == least and draw < least_draw):
                     leaf[row], least, least_draw = other, cost, draw
 

@@ -23,7 +23,9 @@ def passing_weight_udf(
 ) -> Iterator[pa.RecordBatch]:
     total = np.zeros(len(first_slot) - 1)
     for batch in batches:
-        total += passing_weight(first_slot, rects, np.column_stack([c.to_numpy() for c in batch.columns]))
+        total += passing_weight(
+            first_slot, rects, np.column_stack([c.to_numpy() for c in batch.columns])
+        )
     yield pa.RecordBatch.from_pydict({"broker": np.arange(len(total)), "weight": total})
 
 

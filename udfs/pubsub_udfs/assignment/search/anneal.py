@@ -1,50 +1,49 @@
-"""The search's entry points."""
+"""Ruin and repair, accepted by simulated annealing."""
 
 import numpy as np
 
-from pubsub_udfs import bits, chance
-from pubsub_udfs.arrays import Floats
+from pubsub_udfs import chance
 from pubsub_udfs.assignment.search.moves import ruin
-from pubsub_udfs.assignment.search.repair import FEWEST_CHOICES, Style, repair
-from pubsub_udfs.assignment.search.state import State, commit, recost, refit, undo
-from pubsub_udfs.compiled import kernel
+from pubsub_udfs.assignment.search.repair import FEWEST_CHOICES, ORDERS, Style, repair
+from pubsub_udfs.assignment.search.state import State, commit, recost, refresh, undo
+from pubsub_udfs.compiled import inlined, kernel
 from pubsub_udfs.references import by_reference
+
+_NOISE = 0.2
+_AVOID_FULL, _FULL_PENALTY = 0.3, 10.0
 
 
 @kernel
-def anneal(whole: State, work: int, temperature: float, stats: Floats) -> None:
+def anneal(whole: State, work: int, temperature: float) -> None:
+    """Place the rows of a new state, growing its filters as needed, then spend `work` on moves.
+
+    Work is counted in words of memory read, so the result does not depend on the clock.
+    """
     state = by_reference(whole)
-    rng, knobs = state.rng, state.knobs
-    if work < 0:
-        for broker in range(len(state.cost)):
-            recost(state, broker)
-        for leaf in range(state.filters.tree.leaves):
-            refit(state, leaf, leaf < 0)
-    stop = state.flow.work[0] + work
-    while work < 0 or state.flow.work[0] < stop:
-        before, began = state.total[0], state.flow.work[0]
-        limit = before - temperature * np.log(1 - chance.uniform(rng))
-        kind = 10
-        if work < 0:
-            style = Style(FEWEST_CHOICES, 0, 0.01, 4.0, np.inf)
-            limit = np.inf
-        else:
-            kind = ruin(state)
-            style = Style(
-                chance.below(rng, 3),
-                chance.below(rng, state.filters.rects.shape[1]),
-                knobs[16],
-                knobs[17] if chance.uniform(rng) < knobs[18] else 1.0,
-                limit + knobs[19] * temperature,
-            )
-        state.flow.work[0] += 300 + 4 * len(state.cost)
-        stats[kind, 0] += 1
+    for broker in range(len(state.cost)):
+        recost(state, broker)
+        if broker < state.filters.tree.leaves:
+            refresh(state, broker)
+    # One call of `repair` serves the first placement and the moves, so it compiles only once.
+    style, limit, stop = Style(FEWEST_CHOICES, 0, 0.01, 4.0, np.inf), np.inf, -1
+    while True:
         if state.total[0] <= style.limit and repair(state, style) and state.total[0] <= limit:
             commit(state)
-            stats[kind, 1] += abs(state.total[0] - before) > 1e-12
-            stats[kind, 2] += max(before - state.total[0], 0)
         else:
             undo(state)
-        stats[kind, 3] += state.flow.work[0] - began
-        if work < 0:
+        stop = stop if stop >= 0 else state.flow.work[0] + work
+        if state.flow.work[0] >= stop:
             return
+        limit = state.total[0] - temperature * np.log(1 - chance.uniform(state.rng))
+        # The repair may overshoot a little, since it ends by shrinking what it can.
+        style = _any_style(state, limit + temperature)
+        ruin(state)
+        state.flow.work[0] += 300 + 4 * len(state.cost)
+
+
+@inlined
+def _any_style(state: State, limit: float) -> Style:
+    order = chance.below(state.rng, ORDERS)
+    side = chance.below(state.rng, state.filters.rects.shape[1])
+    penalty = _FULL_PENALTY if chance.uniform(state.rng) < _AVOID_FULL else 1.0
+    return Style(order, side, _NOISE, penalty, limit)

@@ -6,52 +6,69 @@ from pubsub_udfs import bits, chance
 from pubsub_udfs.assignment import boxes
 from pubsub_udfs.assignment.filters import holding_slot
 from pubsub_udfs.assignment.measure import hull_size
-from pubsub_udfs.assignment.search.state import State, grow, recost, refit, remember, shrink_above
+from pubsub_udfs.assignment.search.state import (
+    State,
+    grow,
+    recost,
+    refresh,
+    remember,
+    shrink,
+    shrink_above,
+)
 from pubsub_udfs.compiled import helper, inlined
 
+# The chance of each move on a leaf, as running totals. The rest are cuts.
+_SWAP_ANY, _SWAP_RELATED, _SWAP_LEAVES, _ANNEX = 0.05, 0.10, 0.12, 0.17
+_BAR, _CUT_MORE, _EMPTY, _SIBLING = 0.25, 0.5, 0.25, 0.25
+_MOST_CUTS = 4
+_SLOTS_COMPARED = 24
 
-@helper
-def ruin(state: State) -> int:
-    tree, rng, knobs = state.filters.tree, state.rng, state.knobs
+
+@inlined
+def ruin(state: State) -> None:
+    tree = state.filters.tree
     bits.fill(state.barred, 0)
-    slot = _any_slot(state)
-    draw = chance.uniform(rng)
-    broker = tree.broker_of[slot]
-    kind = 0
+    slot, draw = _any_slot(state), chance.uniform(state.rng)
+    broker, swapped = tree.broker_of[slot], False
     if broker >= tree.leaves:
-        if draw < 0.5:
-            _cut(state, slot)
-            _clip_below(state, broker)
-            kind = 6
-        else:
-            _regroup(state, slot)
-            kind = 7
-    elif draw < knobs[0]:
-        _swap(state, slot, _any_leaf_slot(state))
-        kind = 4
-    elif draw < knobs[0] + knobs[1]:
-        _swap(state, slot, _related_slot(state, slot))
-        kind = 5
-    elif draw < knobs[0] + knobs[1] + knobs[7]:
-        _swap_leaves(state, broker, chance.below(rng, tree.leaves))
-        kind = 8
-    elif draw < knobs[0] + knobs[1] + knobs[7] + knobs[8]:
-        _annex(state, slot)
-        kind = 9
-    else:
-        if chance.uniform(rng) < knobs[2]:
-            bits.add(state.barred, broker)
-        while kind < 3 and chance.uniform(rng) < knobs[3]:
-            other = _related_slot(state, slot)
-            if other != slot:
-                _cut(state, other)
-            kind += 1
         _cut(state, slot)
+        if draw < 0.5:
+            _clip_below(state, broker)
+        else:
+            _regroup(state, broker)
+    elif draw < _SWAP_RELATED:
+        _swap(
+            state, slot, _any_leaf_slot(state) if draw < _SWAP_ANY else _related_slot(state, slot)
+        )
+        swapped = True
+    elif draw < _SWAP_LEAVES:
+        _swap_leaves(state, broker, chance.below(state.rng, tree.leaves))
+        swapped = True
+    elif draw < _ANNEX:
+        _annex(state, slot)
+    else:
+        _cut_around(state, slot)
     for leaf in range(tree.leaves):
         if state.journal.changed[leaf]:
-            refit(state, leaf, kind != 4 and kind != 5 and kind != 8 and not state.journal.stale[leaf])
+            # A rectangle that was just moved or stretched has yet to be offered any rows.
+            keep = swapped or state.journal.stale[leaf]
+            refresh(state, leaf)
+            if not keep:
+                shrink(state, leaf)
     shrink_above(state)
-    return kind
+
+
+@inlined
+def _cut_around(state: State, slot: int) -> None:
+    if chance.uniform(state.rng) < _BAR:
+        bits.add(state.barred, state.filters.tree.broker_of[slot])
+    for _ in range(_MOST_CUTS - 1):
+        if chance.uniform(state.rng) > _CUT_MORE:
+            break
+        other = _related_slot(state, slot)
+        if other != slot:
+            _cut(state, other)
+    _cut(state, slot)
 
 
 @inlined
@@ -76,18 +93,18 @@ def _related_slot(state: State, slot: int) -> int:
     """Another slot of the same leaf, or one whose rectangle is close by."""
     filters, rects = state.filters, state.filters.rects
     leaf = filters.tree.broker_of[slot]
-    if boxes.is_empty(rects[slot]) or chance.uniform(state.rng) < state.knobs[4]:
+    if boxes.is_empty(rects[slot]) or chance.uniform(state.rng) < _SIBLING:
         first = filters.tree.first_slot[leaf]
         return first + chance.below(state.rng, filters.tree.first_slot[leaf + 1] - first)
     best, least = slot, np.inf
-    for _ in range(int(state.knobs[9])):
+    for _ in range(_SLOTS_COMPARED):
         other = _any_leaf_slot(state)
         if other != slot and not boxes.is_empty(rects[other]):
             both = hull_size(filters.measure, rects[slot], rects[other])
             apart = both / (filters.sizes[slot] + filters.sizes[other] + 1e-300)
             if apart < least:
                 best, least = other, apart
-    state.flow.work[0] += 8 * int(state.knobs[9])
+    state.flow.work[0] += 8 * _SLOTS_COMPARED
     return best
 
 
@@ -98,10 +115,10 @@ def _cut(state: State, slot: int) -> None:
     remember(state, state.filters.tree.broker_of[slot])
     side = chance.below(state.rng, len(rect))
     width = rect[side] + rect[(side + len(rect) // 2) % len(rect)]
-    if width <= 0 or chance.uniform(state.rng) < state.knobs[5]:
+    if width <= 0 or chance.uniform(state.rng) < _EMPTY:
         boxes.clear(rect)
     else:
-        rect[side] -= width * (1e-6 + 0.99 * chance.uniform(state.rng) ** state.knobs[6])
+        rect[side] -= width * (1e-6 + 0.99 * chance.uniform(state.rng) ** 2)
 
 
 @helper
@@ -166,12 +183,10 @@ def _clip_below(state: State, top: int) -> None:
 
 
 @helper
-def _regroup(state: State, slot: int) -> None:
-    """Cut an inner broker's rectangles, then grow them back over its children's."""
+def _regroup(state: State, broker: int) -> None:
+    """Cut another of an inner broker's rectangles, then grow them back over its children's."""
     tree, rects = state.filters.tree, state.filters.rects
-    broker = tree.broker_of[slot]
     first = tree.first_slot[broker]
-    _cut(state, slot)
     _cut(state, first + chance.below(state.rng, tree.first_slot[broker + 1] - first))
     shrink_above(state)
     children = tree.children[tree.first_child[broker] : tree.first_child[broker + 1]]

@@ -22,14 +22,17 @@ class Part(NamedTuple):
     slots: Ints  # its slots' positions in the whole plan
 
 
-def split(state: State, count: int, rng: np.random.Generator, related: float) -> list[Ints]:
-    """Up to `count` groups of brokers with about as many leaves each."""
+def split(state: State, count: int, rng: np.random.Generator) -> list[Ints]:
+    """Up to `count` groups of brokers with about as many leaves each.
+
+    Half the time, subtrees that could trade rows stay together; else they mix at random.
+    """
     tree = state.filters.tree
     top = _tops(tree)
     subtrees, subtree = np.unique(top, return_inverse=True)
     leaves = np.bincount(subtree[: tree.leaves], minlength=len(subtrees))
     order = rng.permutation(len(subtrees))
-    if related:
+    if count > 1 and rng.random() < 0.5:
         order = _chain(_affinity(state, subtree, len(subtrees)), leaves, count, rng)
     group = np.zeros(len(subtrees), np.int64)
     group[order] = (np.cumsum(leaves[order]) - leaves[order]) * count // tree.leaves
@@ -50,7 +53,8 @@ def _affinity(state: State, subtree: Ints, count: int) -> Floats:
     covering = (net.cover[:, rows >> 6] >> (rows & 63)) & 1
     leaf, at = np.nonzero(covering)
     shared = np.zeros((count, count))
-    np.add.at(shared, (subtree[flow.holders(net, size)[rows[at]]], subtree[leaf]), 1 / covering.sum(0)[at])
+    home = flow.holders(net, size)[rows[at]]
+    np.add.at(shared, (subtree[home], subtree[leaf]), 1 / covering.sum(0)[at])
     return shared + shared.T
 
 
@@ -77,7 +81,7 @@ def extract(state: State, brokers: Ints, rng: Ints) -> Part | None:
     if not len(rows):
         return None
     demand = state.rows.demand.take(rows)
-    eligible = bits.pack(bits.unpack(demand.eligible, tree.leaves)[:, leaves])
+    eligible = bits.transpose(bits.transpose(demand.eligible, tree.leaves)[leaves], len(rows))
     parent = np.where(tree.parent[brokers] < 0, -1, np.searchsorted(brokers, tree.parent[brokers]))
     slots = np.flatnonzero(np.isin(tree.broker_of, brokers))
     own_tree = make_tree(parent, np.diff(tree.first_slot)[brokers])

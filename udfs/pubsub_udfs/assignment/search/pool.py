@@ -17,14 +17,20 @@ class Pool:
 
     def __init__(self, demand: Demand, tree: Tree) -> None:
         self._tree = tree
-        self._arrange(demand, np.ones(demand.size, bool), np.zeros(demand.size, bool))
+        self._arrange(demand, np.arange(demand.size), np.zeros(demand.size, bool))
         self.size = demand.size
 
     def add(self, extra: Demand) -> None:
         """Rows that must be covered, though the others already stand for their load."""
-        no = np.zeros(extra.size, bool)
         demand = model.concatenate([self.rows.demand, extra])
-        self._arrange(demand, np.r_[self.counted, no], np.r_[self._witness, no])
+        given = np.r_[self._given, np.full(extra.size, -1)]
+        self._arrange(demand, given, np.r_[self._witness, np.zeros(extra.size, bool)])
+
+    def as_given(self, values: Ints) -> Ints:
+        """From a value for each of `rows` to one for each row first given, in that order."""
+        ordered = np.zeros(self.size, np.int64)
+        ordered[self._given[self.counted]] = values[self.counted]
+        return ordered
 
     def add_witnesses(self, rects: Floats, rng: np.random.Generator) -> None:
         missed = uncovered(self.rows, self._tree, rects)
@@ -40,14 +46,14 @@ class Pool:
         chosen = np.flatnonzero(counted | self._witness)
         return index_rows(self.rows.demand.take(chosen), self._tree.leaves), counted[chosen]
 
-    def _arrange(self, demand: Demand, counted: Flags, witness: Flags) -> None:
+    def _arrange(self, demand: Demand, given: Ints, witness: Flags) -> None:
         order = _along_a_curve(demand)
         self.rows = index_rows(demand.take(order), self._tree.leaves)
-        self.counted, self._witness = counted[order], witness[order]
+        self._given, self._witness = given[order], witness[order]
+        self.counted = self._given >= 0
         # Every k-th row of this order is spread evenly over both interests and freedom.
         strata = np.argsort(np.log2(self.rows.choices).astype(np.int8), kind="stable")
         self._strata = strata[self.counted[strata]]
-        self.order = order
 
 
 def _along_a_curve(demand: Demand) -> Ints:

@@ -5,14 +5,25 @@ from typing import NamedTuple
 import numpy as np
 
 from pubsub_udfs import bits, chance
+from pubsub_udfs.arrays import Bits
 from pubsub_udfs.assignment import boxes, flow
 from pubsub_udfs.assignment.box_index import find_inside
-from pubsub_udfs.arrays import Bits
 from pubsub_udfs.assignment.filters import cheapest_slot, holds, path_growth, rough_growth
-from pubsub_udfs.assignment.search.state import State, grow, refit, shrink_above
+from pubsub_udfs.assignment.search.state import State, grow, refresh, shrink, shrink_above
 from pubsub_udfs.compiled import helper, inlined
 
-AT_RANDOM, FEWEST_CHOICES, SWEEP = range(3)
+ORDERS = 3
+AT_RANDOM, FEWEST_CHOICES, SWEEP = range(ORDERS)
+
+_MOST_RELIEFS = 25
+_ROWS_COMPARED = 8
+# A leaf is priced exactly only if its rough price is within this factor of the least.
+_SHORTLIST = 1.2
+# How often room is made by moving a row that has a leaf, rather than one that waits.
+_EJECT = 0.7
+_EJECTIONS_COMPARED, _WAITING_COMPARED = 16, 2
+# Give up when a full relief is forecast to cost this many times what is left to spend.
+_HOPELESS = 10
 
 
 class Style(NamedTuple):
@@ -35,11 +46,11 @@ def repair(state: State, style: Style) -> bool:
     while True:
         for leaf in range(leaves):
             if state.journal.stale[leaf]:
-                refit(state, leaf, leaf < 0)
+                refresh(state, leaf)
         if flow.settle(state.flow, chance.below(state.rng, leaves)):
             break
         tries += 1
-        if style.limit < np.inf and tries > state.knobs[10]:
+        if style.limit < np.inf and tries > _MOST_RELIEFS:
             return False
         if not _relieve(state, style):
             if style.limit < np.inf:
@@ -49,7 +60,8 @@ def repair(state: State, style: Style) -> bool:
             return False
     for leaf in range(leaves):
         if state.journal.changed[leaf]:
-            refit(state, leaf, leaf >= 0)
+            refresh(state, leaf)
+            shrink(state, leaf)
     shrink_above(state)
     return True
 
@@ -97,7 +109,7 @@ def _next_row(state: State, style: Style, count: int) -> int:
     """A position in the queue: the best by the style's order among a few."""
     demand = state.rows.demand
     best, least = 0, np.inf
-    for _ in range(1 if style.order == AT_RANDOM else min(count, int(state.knobs[11]))):
+    for _ in range(1 if style.order == AT_RANDOM else min(count, _ROWS_COMPARED)):
         at = chance.below(state.rng, count)
         row = state.queue[at]
         rank = float(state.rows.choices[row])
@@ -122,7 +134,7 @@ def _choose_leaf(state: State, style: Style, row: int) -> tuple[int, float]:
             factor = 1 + style.noise * chance.uniform(state.rng)
             if state.flow.room[leaf] == 0:
                 factor *= style.full_penalty
-            rough, limit = 0.0, rough_least * state.knobs[12] / factor
+            rough, limit = 0.0, rough_least * _SHORTLIST / factor
             for interest in range(demand.first[row], demand.first[row + 1]):
                 rough += rough_growth(filters, leaf, demand.interests[interest], limit)
             if rough > limit:
@@ -145,16 +157,42 @@ def _admit(state: State, leaf: int, row: int) -> None:
     state.flow.work[0] += 400
 
 
-@helper
+@inlined
 def _relieve(state: State, style: Style) -> bool:
     """After a failed flow, grow a leaf outside the full ones to take one of the rows stuck
-    among them. False if no such row may use another leaf."""
+    among them. False if no such row may use another leaf, or if that would cost too much."""
+    net = state.flow
+    eject = chance.uniform(state.rng) < _EJECT
+    count = _list_stuck(state, eject)
+    if count == 0:
+        return False
+    best_row, best_leaf, least = -1, -1, np.inf
+    deficit = 0
+    for w in range(len(net.waiting)):
+        deficit += bits.popcount(net.waiting[w])
+    for _ in range(min(count, _EJECTIONS_COMPARED if eject else _WAITING_COMPARED)):
+        row = state.queue[chance.below(state.rng, count)]
+        leaf, cost = _choose_leaf(state, style, row)
+        relief = min(_would_hold(state, leaf, row, net.frontier), deficit)
+        relief = min(relief, net.room[leaf]) if net.room[leaf] else relief
+        cost *= deficit / max(relief, 1)
+        if cost < least:
+            best_row, best_leaf, least = row, leaf, cost
+    if least > _HOPELESS * (style.limit - state.total[0]):
+        return False
+    _admit(state, best_leaf, best_row)
+    return True
+
+
+@helper
+def _list_stuck(state: State, eject: bool) -> int:
+    """Bar the full leaves in the way, and queue those of their rows that may use another.
+    Unless told to eject, queue only waiting rows if any of those may."""
     net, stuck, free = state.flow, state.flow.frontier, state.inside[0]
     waiting, counted = net.waiting, net.counted
     bits.copy(waiting, stuck)
     bits.fill(free, 0)
     bits.fill(state.barred, 0)
-    eject = chance.uniform(state.rng) < state.knobs[13]
     for leaf in range(len(net.level)):
         if net.level[leaf] == flow.UNREACHED:
             eligible = state.rows.eligible[leaf]
@@ -165,7 +203,6 @@ def _relieve(state: State, style: Style) -> bool:
             held = net.held[leaf]
             for w in range(len(stuck)):
                 stuck[w] |= held[w] & counted[w]
-    net.work[0] += len(net.level) * len(stuck) // 4
     movable = 0
     for w in range(len(stuck)):
         stuck[w] &= free[w]
@@ -174,25 +211,8 @@ def _relieve(state: State, style: Style) -> bool:
         for w in range(len(stuck)):
             stuck[w] &= waiting[w]
     count = bits.members(stuck, state.queue)
-    net.work[0] += count
-    if count == 0:
-        return False
-    best_row, best_leaf, least = -1, -1, np.inf
-    deficit = 0
-    for w in range(len(waiting)):
-        deficit += bits.popcount(waiting[w])
-    for _ in range(min(count, int(state.knobs[14] if eject else state.knobs[15]))):
-        row = state.queue[chance.below(state.rng, count)]
-        leaf, cost = _choose_leaf(state, style, row)
-        relief = min(_would_hold(state, leaf, row, stuck), deficit)
-        relief = min(relief, net.room[leaf]) if net.room[leaf] else relief
-        cost *= (deficit / relief) ** state.knobs[20]
-        if cost < least:
-            best_row, best_leaf, least = row, leaf, cost
-    if least * state.knobs[21] > style.limit - state.total[0]:
-        return False
-    _admit(state, best_leaf, best_row)
-    return True
+    net.work[0] += len(net.level) * len(stuck) // 4 + count
+    return count
 
 
 @helper

@@ -34,10 +34,6 @@ class State(NamedTuple):
     inside: Bits  # scratch: the interests inside each slot of one leaf, and one more set
     queue: Ints  # scratch: rows
     barred: Bits  # the leaves that the repair should not grow
-    knobs: Floats
-
-
-KNOBS = np.zeros(40)
 
 
 def make_state(rows: Rows, filters: Filters, capacity: Ints, counted: Flags, rng: Ints) -> State:
@@ -63,7 +59,6 @@ def make_state(rows: Rows, filters: Filters, capacity: Ints, counted: Flags, rng
         inside=make_scratch(rows, filters.tree),
         queue=np.zeros(rows.demand.size, np.int64),
         barred=np.zeros(rows.demand.eligible.shape[1], np.int64),
-        knobs=KNOBS,
     )
 
 
@@ -110,6 +105,7 @@ def recost(state: State, broker: int) -> None:
     cost = remeasure(state.filters, broker)
     state.total[0] += cost - state.cost[broker]
     state.cost[broker] = cost
+    state.flow.work[0] += 60
 
 
 @helper
@@ -129,24 +125,28 @@ def grow(state: State, broker: int, box: Floats) -> None:
 
 
 @helper
-def refit(state: State, leaf: int, shrink: bool) -> None:
-    """Bring a leaf up to date with its rectangles: evict the rows that they no longer hold
-    and, if asked, shrink them to the rest."""
-    filters, index = state.filters, state.rows.index
+def refresh(state: State, leaf: int) -> None:
+    """Bring a leaf up to date with its rectangles, evicting the rows that they no longer hold."""
+    filters = state.filters
     first = filters.tree.first_slot[leaf]
     slots = filters.tree.first_slot[leaf + 1] - first
     remember(state, leaf)
     state.journal.stale[leaf] = False
     for i in range(slots):
-        find_inside(index, filters.rects[first + i], state.inside[i])
+        find_inside(state.rows.index, filters.rects[first + i], state.inside[i])
     state.flow.work[0] += slots * filters.rects.shape[1] * (20 + state.inside.shape[1] // 2)
     find_cover(state.rows, leaf, state.inside, slots, state.flow.cover[leaf])
     flow.evict_uncovered(state.flow, leaf)
-    if shrink:
-        for i in range(slots):
-            _shrink_slot(state, leaf, i, slots)
-        find_cover(state.rows, leaf, state.inside, slots, state.flow.cover[leaf])
-        recost(state, leaf)
+
+
+@helper
+def shrink(state: State, leaf: int) -> None:
+    """Straight after `refresh`, shrink the leaf's rectangles to the rows that it has."""
+    slots = state.filters.tree.first_slot[leaf + 1] - state.filters.tree.first_slot[leaf]
+    for i in range(slots):
+        _shrink_slot(state, leaf, i, slots)
+    find_cover(state.rows, leaf, state.inside, slots, state.flow.cover[leaf])
+    recost(state, leaf)
 
 
 @helper
@@ -157,7 +157,7 @@ def shrink_above(state: State) -> None:
         if state.journal.changed[broker]:
             if broker >= tree.leaves:
                 children = tree.first_child[broker + 1] - tree.first_child[broker]
-                state.flow.work[0] += 60 * children
+                state.flow.work[0] += 120 * children
                 shrink_to_children(state.filters, broker)
                 recost(state, broker)
             if tree.parent[broker] >= 0:
@@ -168,7 +168,10 @@ def shrink_above(state: State) -> None:
 def _shrink_slot(state: State, leaf: int, i: int, slots: int) -> None:
     """Shrink a leaf's i-th rectangle to the interests that no other of its rectangles holds."""
     index, held = state.rows.index, state.flow.held[leaf]
-    rect, needed = state.filters.rects[state.filters.tree.first_slot[leaf] + i], state.filters.stack[-1]
+    rect, needed = (
+        state.filters.rects[state.filters.tree.first_slot[leaf] + i],
+        state.filters.stack[-1],
+    )
     if boxes.is_empty(rect):
         return
     unite(state.inside, slots, i)
