@@ -11,12 +11,15 @@ import numba
 from llvmlite import ir
 from numba.extending import intrinsic
 
+from pubsub_udfs.link_only import PIPELINE
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Without Numba's runtime a function cannot allocate, and so pays for no reference counting,
 # which would otherwise dominate a search that passes tuples of arrays between small functions.
 _INTERNAL = {
     "_nrt": False,
+    "pipeline_class": PIPELINE,
     "no_cpython_wrapper": True,
     "no_cfunc_wrapper": True,
     "error_model": "numpy",
