@@ -13,13 +13,15 @@ from pubsub_spark.assignment.problem import Problem, Solution
 from pubsub_spark.runtime.blocks import Blocks
 from pubsub_udfs.arrays import Floats, Ints
 from pubsub_udfs.assignment import model, placement
-from pubsub_udfs.assignment.block import Block
+from pubsub_udfs.assignment.block import Block, merge
 from pubsub_udfs.assignment.model import Demand
-from pubsub_udfs.assignment.search.schedule import Search
+from pubsub_udfs.assignment.search.schedule import Search, Task
 
 # Before each of these fractions of the search, Spark looks for rows that the filters miss.
 _CHECKS = (0.3, 0.55, 0.75, 0.88, 0.96)
 _STRAYS_PER_CHECK = 20_000
+# The search sees at least a block. With many leaves it sees more, while its bitsets stay small.
+_SAMPLE_PER_LEAF, _SAMPLE_BITS = 250, 3e8
 # A sample's loads differ from the table's by chance, so the search leaves this many standard
 # deviations of room.
 _MARGIN = 0.5
@@ -28,40 +30,54 @@ _FIT_EFFORT = 0.15
 
 
 def solve(problem: Problem) -> Solution:
-    limit, balanced = load.least_load(problem, problem.settings.load_factor)
-    balanced.release()
-    load.refuse_past_maximum(problem, limit)
-    load.warn_if_raised(problem, limit)
+    blocks, wanted = problem.blocks, problem.settings.load_factor
+    sample = _sample(problem, blocks)
+    limit = load.load_floor(problem, wanted, sample)
+    if load.past_maximum(problem, limit):
+        load.refuse_past_maximum(problem, load.least_load(problem, wanted)[0])
 
-    blocks = problem.blocks
-    [block] = blocks.first(1)
-    capacity = problem.capacities(limit.factor) * (len(block.key) / problem.size)
+    capacity = problem.capacities(limit.factor) * (len(sample.key) / problem.size)
     if blocks.count > 1:
         capacity = np.maximum(capacity - _MARGIN * np.sqrt(capacity), 0)
-    search = Search(block.demand, problem.filters(), capacity, problem.run.seed, problem.run.effort)
-    rects, leaf = _run(search, problem, blocks, placement.as_eligible)
-    if blocks.count == 1:
-        return Solution(blocks.on_driver([block._replace(leaf=leaf)]), rects, limit)
-    problem.run.progress.update("placing", 0.85)
-    return rounds.place_all(problem, blocks, rects, limit)
+    task = Task(sample.demand, problem.filters(), capacity, limit.bottleneck)
+    rects, leaf = _search(task, 1.0, problem, blocks, partial(placement.sparing, limit.bottleneck))
+    if blocks.count > 1:
+        problem.run.progress.update("placing", 0.85)
+        blocks, rects, limit = rounds.place_all(problem, blocks, rects, limit)
+    else:
+        blocks = blocks.on_driver([sample._replace(leaf=leaf)])
+    load.refuse_past_maximum(problem, limit)
+    load.warn_if_raised(problem, limit)
+    return Solution(blocks, rects, limit)
 
 
 def fit_filters(problem: Problem, blocks: Blocks[Block]) -> Solution:
     """Good filters for the leaves that the rows already have."""
-    demand, filters = placement.as_assigned(blocks.first(1)[0]), problem.filters()
+    demand, filters = placement.as_assigned(_sample(problem, blocks)), problem.filters()
     rects = filters.rects
     if demand.size:
-        room = np.full(problem.brokers.tree.leaves, float(demand.size))
-        search = Search(demand, filters, room, problem.run.seed, problem.run.effort * _FIT_EFFORT)
-        rects, _ = _run(search, problem, blocks, placement.as_assigned)
-    if blocks.count == 1:
-        return Solution(blocks, rects)
-    return rounds.hold_all(problem, blocks, rects)
+        task = Task(demand, filters, np.full(problem.brokers.tree.leaves, float(demand.size)))
+        rects, _ = _search(task, _FIT_EFFORT, problem, blocks, placement.as_assigned)
+    if blocks.count > 1:
+        rects = rounds.hold_all(problem, blocks, rects)
+    return Solution(blocks, rects)
 
 
-def _run(
-    search: Search, problem: Problem, blocks: Blocks[Block], view: Callable[[Block], Demand]
+def _sample(problem: Problem, blocks: Blocks[Block]) -> Block:
+    leaves = problem.brokers.tree.leaves
+    wanted = min(_SAMPLE_PER_LEAF * leaves, _SAMPLE_BITS / leaves)
+    return merge(blocks.first(max(1, round(blocks.count * wanted / max(1, problem.size)))))
+
+
+def _search(
+    task: Task,
+    effort: float,
+    problem: Problem,
+    blocks: Blocks[Block],
+    view: Callable[[Block], Demand],
 ) -> tuple[Floats, Ints]:
+    """`view` gives the rows of a block that the filters must hold, and where."""
+    search = Search(task, problem.run.seed, problem.run.effort * effort)
     checks = {math.ceil(at * search.stages) for at in _CHECKS} if blocks.count > 1 else set()
     with ThreadPoolExecutor(os.cpu_count()) as threads:
         for stage in problem.run.stages(search.stages):

@@ -1,6 +1,7 @@
 """The least load factor that can be met, and what to tell the user when it is too high."""
 
 import math
+from functools import partial
 
 import numpy as np
 
@@ -9,7 +10,30 @@ from pubsub_spark.assignment.rounds import place_all
 from pubsub_spark.errors import InfeasibleError, plural, some, warn
 from pubsub_spark.runtime.blocks import Blocks
 from pubsub_udfs.assignment.block import Block
-from pubsub_udfs.assignment.capacity import LoadLimit, balance
+from pubsub_udfs.assignment.capacity import Confined, LoadLimit, balance, commonest, least_for, overloaded
+from pubsub_udfs.assignment.placement import confined_to
+
+# Sets of eligible leaves that one block, and all blocks together, may send to the driver.
+_SET_WORDS_PER_BLOCK, _SET_MEMBERS = 50_000, 5_000_000
+
+
+def load_floor(problem: Problem, wanted: float, sample: Block) -> LoadLimit:
+    """A load factor from `wanted` up that no plan can beat, and almost always the least possible.
+
+    The sample shows which leaves are under pressure, and one pass counts the rows confined there.
+    """
+    shares = problem.brokers.shares
+    limit, _ = balance(sample.eligible, shares, wanted)
+    if problem.blocks.count == 1:
+        return limit
+    noise = 3 / math.sqrt(len(sample.key) * limit.factor / len(shares) + 1)
+    pressed = overloaded(sample.eligible, shares, limit.factor / (1 + noise))
+    if not len(pressed):
+        return LoadLimit(wanted)
+    most = _SET_WORDS_PER_BLOCK // sample.eligible.shape[1]
+    reports = problem.blocks.survey(partial(confined_to, pressed, most), Confined)
+    sets = commonest(Confined(*map(np.concatenate, zip(*reports, strict=True))), _SET_MEMBERS // len(pressed))
+    return least_for(sets, shares, problem.size, wanted)
 
 
 def least_load(problem: Problem, wanted: float) -> tuple[LoadLimit, Blocks[Block]]:
@@ -17,19 +41,26 @@ def least_load(problem: Problem, wanted: float) -> tuple[LoadLimit, Blocks[Block
 
     Subscribers that may use no leaf, which only the evaluator lets through, get none.
     """
-    if problem.blocks.count > 1:
-        blocks, _, limit = place_all(problem, problem.blocks, problem.floods(), LoadLimit(wanted))
-        assert limit is not None
-        return limit, blocks
     [block] = problem.blocks.first(1)
+    if problem.blocks.count > 1:
+        floor = load_floor(problem, wanted, block)
+        blocks, _, limit = place_all(problem, problem.blocks, problem.floods(), floor)
+        return limit, blocks
     limit, leaf = balance(block.eligible, problem.brokers.shares, wanted)
     return limit, problem.blocks.on_driver([block._replace(leaf=leaf)])
 
 
-def refuse_past_maximum(problem: Problem, limit: LoadLimit) -> None:
+def past_maximum(problem: Problem, limit: LoadLimit) -> bool:
     most = problem.settings.max_load_factor
-    if most is not None and (problem.capacities(limit.factor) > problem.capacities(most)).any():
-        raise InfeasibleError(f"max_load_factor={most:g} cannot be met. {_explain(problem, limit)}")
+    return most is not None and (problem.capacities(limit.factor) > problem.capacities(most)).any()
+
+
+def refuse_past_maximum(problem: Problem, limit: LoadLimit) -> None:
+    if past_maximum(problem, limit):
+        raise InfeasibleError(
+            f"max_load_factor={problem.settings.max_load_factor:g} cannot be met. "
+            f"{_explain(problem, limit)}"
+        )
 
 
 def warn_if_raised(problem: Problem, limit: LoadLimit) -> None:

@@ -8,7 +8,7 @@ from scipy import sparse
 from scipy.optimize import linprog
 from scipy.sparse.csgraph import dijkstra
 
-from pubsub_spark.assignment.problem import Problem, Solution
+from pubsub_spark.assignment.problem import Problem
 from pubsub_spark.runtime.blocks import Blocks
 from pubsub_udfs import bits
 from pubsub_udfs.arrays import Floats, Ints
@@ -19,15 +19,16 @@ from pubsub_udfs.assignment.filters import nest
 from pubsub_udfs.assignment.placement import Guide, Offers, Standing
 
 
-def place_all(problem: Problem, blocks: Blocks[Block], rects: Floats, limit: LoadLimit) -> Solution:
+def place_all(problem: Problem, blocks: Blocks[Block], rects: Floats, limit: LoadLimit) -> tuple[Blocks[Block], Floats, LoadLimit]:
     """Give every row a leaf within the load limit, growing the filters as little as we can.
 
     The limit is raised only when the overloaded leaves hold nobody who may go elsewhere, so it
-    ends at the exact minimum. Every round lowers the overload.
+    ends at the exact minimum. No round raises the overload.
     """
     filters = problem.filters(rects)
     room_per_row = problem.capacities(limit.factor) / problem.size
-    blocks, reports = blocks.update(partial(placement.place, filters, room_per_row), Standing)
+    place = partial(placement.place, filters, room_per_row, limit.bottleneck)
+    blocks, reports = blocks.update(place, Standing)
     for number in itertools.count():
         standing = _combined(reports)
         filters = problem.filters(standing.rects)
@@ -40,15 +41,15 @@ def place_all(problem: Problem, blocks: Blocks[Block], rects: Floats, limit: Loa
         moved, reports = blocks.update(partial(placement.move, filters, guide, quotas), Standing)
         blocks.release()
         blocks = moved
-    return Solution(blocks, filters.rects, limit)
+    return blocks, filters.rects, limit
 
 
-def hold_all(problem: Problem, blocks: Blocks[Block], rects: Floats) -> Solution:
+def hold_all(problem: Problem, blocks: Blocks[Block], rects: Floats) -> Floats:
     """Grow the filters to hold every row at the leaf that it has."""
     reports = blocks.survey(partial(placement.stand, problem.filters(rects)), Standing)
     filters = problem.filters(_combined(reports).rects)
     nest(filters)
-    return Solution(blocks, filters.rects)
+    return filters.rects
 
 
 def _combined(reports: list[Standing]) -> Standing:

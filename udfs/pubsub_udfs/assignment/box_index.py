@@ -42,6 +42,11 @@ def index_rows(demand: Demand, leaves: int) -> Rows:
     return Rows(demand, _make_index(demand), eligible, bits.sizes(demand.eligible))
 
 
+def with_eligible(rows: Rows, eligible: Bits) -> Rows:
+    by_leaf = bits.transpose(eligible, len(rows.eligible))
+    return Rows(rows.demand._replace(eligible=eligible), rows.index, by_leaf, bits.sizes(eligible))
+
+
 def _make_index(demand: Demand) -> BoxIndex:
     counts = np.diff(demand.first)
     rows = np.repeat(np.arange(demand.size), counts)

@@ -47,6 +47,16 @@ def make_flow(cover: Bits, capacity: Ints, counted: Flags) -> Flow:
     )
 
 
+@kernel
+def seat(flow: Flow, leaves: Ints) -> None:
+    """Start a new flow with rows at leaves, or waiting at -1. A leaf makes room for its rows."""
+    for row, leaf in enumerate(leaves):
+        if leaf >= 0:
+            flow.held[leaf, row >> 6] |= 1 << (row & 63)
+            bits.discard(flow.waiting, row)
+            flow.room[leaf] -= flow.room[leaf] > 0 and bits.has(flow.counted, row)
+
+
 def holders(flow: Flow, rows: int) -> Ints:
     """The leaf that has each row, or -1."""
     leaf = np.full(rows, -1)

@@ -15,6 +15,7 @@ from pubsub_udfs.arrays import Bits, Floats, Ints
 from pubsub_udfs.assignment import boxes, flow
 from pubsub_udfs.assignment.block import Block
 from pubsub_udfs.assignment.box_index import index_rows
+from pubsub_udfs.assignment.capacity import Confined, confined, spare
 from pubsub_udfs.assignment.coverage import leaf_covers, uncovered
 from pubsub_udfs.assignment.filters import Filters, cheapest_slot, own_scratch, rough_growth
 from pubsub_udfs.assignment.model import Demand
@@ -23,6 +24,8 @@ from pubsub_udfs.references import by_reference
 
 # A row's growth is graded by half powers of two, from 1 (next to nothing) up; 0 is none.
 GRADES = 128
+# Leaves fill together, in these steps, so that one block leaves room where another will need it.
+_FILLS = (0.8, 0.92, 0.97, 1.0)
 
 
 class Loads(NamedTuple):
@@ -70,8 +73,13 @@ def decode(codes: Ints, leaves: int) -> tuple[Ints, Ints, Ints]:
     return codes // GRADES // leaves, codes // GRADES % leaves, codes % GRADES
 
 
-def as_eligible(block: Block) -> Demand:
-    return block.demand
+def confined_to(leaves: Ints, most: int, block: Block) -> Confined:
+    return confined(block.eligible, leaves, most)
+
+
+def sparing(bottleneck: Ints, block: Block) -> Demand:
+    """The rows, of which only those that must may use the bottleneck."""
+    return block.demand._replace(eligible=spare(block.eligible, bottleneck))
 
 
 def as_assigned(block: Block) -> Demand:
@@ -95,15 +103,24 @@ def stand(filters: Filters, block: Block) -> Standing:
     return _standing(_choice(filters, block, _covers(filters, block)), block.leaf)
 
 
-def place(filters: Filters, room_per_row: Floats, block: Block) -> tuple[Block, Standing]:
+def place(
+    filters: Filters, room_per_row: Floats, bottleneck: Ints, block: Block
+) -> tuple[Block, Standing]:
     """As many rows as possible where they fit and there is room; the rest at least growth."""
     size, cover = len(block.key), _covers(filters, block)
-    capacity = np.floor(room_per_row * size).astype(np.int64)
-    net = flow.make_flow(cover, capacity, np.ones(size, bool))
-    flow.maximise(net)
+    demand = sparing(bottleneck, block)
+    allowed = cover & bits.transpose(demand.eligible, len(cover))
+    net = flow.make_flow(allowed, np.zeros(len(cover), np.int64), np.ones(size, bool))
+    given = np.zeros(len(cover), np.int64)
+    for fraction in _FILLS:
+        capacity = np.floor(room_per_row * size * fraction).astype(np.int64)
+        net.room[:] += capacity - given
+        given = capacity
+        if flow.maximise(net):
+            break
     leaf = flow.holders(net, size)
     choice = _choice(filters, block, cover)
-    _place_rest(choice, leaf)
+    _place_rest(choice._replace(demand=demand), leaf)
     return block._replace(leaf=leaf), _standing(choice, leaf)
 
 
@@ -201,24 +218,26 @@ def _place_rest(whole: _Choice, leaf: Ints) -> None:
 @kernel
 def _find_offers(whole: _Choice, guide: Guide, leaf: Ints, codes: Ints) -> None:
     """Each row prefers a free move towards room, then a move that grows a filter but is the
-    only way there, then any free move. So a shortest path to room is always on offer."""
+    only way there, then any free move. The nearest room may be small, so in each round some
+    rows wander: they offer a free move at random, which opens longer paths."""
     choice, leaves = by_reference(whole), len(guide.room)
     for row, home in enumerate(leaf):
-        if home < 0 or guide.room[home] > 0:
+        if home < 0:
             continue
         free, nearest, longest_draw = -1, np.inf, 0.0
         costly, least = -1, np.inf
+        wanders = chance.hashed(choice.key[row], -1 - guide.round) < 0.4
         for other in range(leaves):
             if other == home or not bits.has(choice.demand.eligible[row], other):
                 continue
             if bits.has(choice.covering[row], other):
                 # A race in which a leaf's chance is in proportion to its room.
                 draw = np.log(chance.hashed(choice.key[row], other + leaves * guide.round) + 1e-300)
-                draw /= max(1, guide.room[other])
-                distance = guide.distance[other]
+                draw /= 1 if wanders else max(1, guide.room[other])
+                distance = 0.0 if wanders else guide.distance[other]
                 if distance < nearest or (distance == nearest and draw > longest_draw):
                     free, nearest, longest_draw = other, distance, draw
-            elif guide.growths[other] < guide.growths[home]:
+            elif guide.growths[other] < guide.growths[home] and not wanders:
                 cost = _growth(choice, row, other, least)
                 if cost < least:
                     costly, least = other, cost

@@ -18,11 +18,17 @@ from pubsub_udfs.assignment.search.state import State, make_state
 
 
 class Part(NamedTuple):
-    state: State  # with every row waiting
-    slots: Ints  # its slots' positions in the whole plan
+    state: State
+    slots: Ints  # the positions of its slots, leaves and rows in the whole plan
+    leaves: Ints
+    rows: Ints
+
+    def write(self, rects: Floats, leaf: Ints) -> None:
+        rects[self.slots] = self.state.filters.rects
+        leaf[self.rows] = self.leaves[flow.holders(self.state.flow, len(self.rows))]
 
 
-def split(state: State, count: int, rng: np.random.Generator) -> list[Ints]:
+def split(state: State, leaf: Ints, count: int, rng: np.random.Generator) -> list[Ints]:
     """Up to `count` groups of brokers with about as many leaves each.
 
     Half the time, subtrees that could trade rows stay together; else they mix at random.
@@ -33,7 +39,7 @@ def split(state: State, count: int, rng: np.random.Generator) -> list[Ints]:
     leaves = np.bincount(subtree[: tree.leaves], minlength=len(subtrees))
     order = rng.permutation(len(subtrees))
     if count > 1 and rng.random() < 0.5:
-        order = _chain(_affinity(state, subtree, len(subtrees)), leaves, count, rng)
+        order = _chain(_affinity(state, subtree[leaf], subtree, len(subtrees)), leaves, count, rng)
     group = np.zeros(len(subtrees), np.int64)
     group[order] = (np.cumsum(leaves[order]) - leaves[order]) * count // tree.leaves
     return [np.flatnonzero(group[subtree] == g) for g in np.unique(group)]
@@ -46,15 +52,14 @@ def _tops(tree: Tree) -> Ints:
     return top
 
 
-def _affinity(state: State, subtree: Ints, count: int) -> Floats:
+def _affinity(state: State, home: Ints, subtree: Ints, count: int) -> Floats:
     """How many of each subtree's rows another could take as it stands."""
     net, size = state.flow, state.rows.demand.size
     rows = np.arange(0, size, max(1, size // (20 * len(net.room))))
     covering = (net.cover[:, rows >> 6] >> (rows & 63)) & 1
     leaf, at = np.nonzero(covering)
     shared = np.zeros((count, count))
-    home = flow.holders(net, size)[rows[at]]
-    np.add.at(shared, (subtree[home], subtree[leaf]), 1 / covering.sum(0)[at])
+    np.add.at(shared, (home[rows[at]], subtree[leaf]), 1 / covering.sum(0)[at])
     return shared + shared.T
 
 
@@ -73,15 +78,15 @@ def _chain(affinity: Floats, leaves: Ints, count: int, rng: np.random.Generator)
     return np.array(order)
 
 
-def extract(state: State, brokers: Ints, rng: Ints) -> Part | None:
-    """None if the brokers hold no row."""
+def extract(state: State, leaf: Ints, brokers: Ints, rng: Ints) -> Part | None:
+    """None if the brokers hold no row. `leaf` is each row's in the state."""
     tree, net, size = state.filters.tree, state.flow, state.rows.demand.size
     leaves = brokers[brokers < tree.leaves]
-    rows = np.flatnonzero(bits.unpack(np.bitwise_or.reduce(net.held[leaves]), size))
+    rows = np.flatnonzero(np.isin(leaf, leaves))
     if not len(rows):
         return None
     demand = state.rows.demand.take(rows)
-    eligible = bits.transpose(bits.transpose(demand.eligible, tree.leaves)[leaves], len(rows))
+    eligible = bits.transpose(state.rows.eligible[leaves], size)[rows]
     parent = np.where(tree.parent[brokers] < 0, -1, np.searchsorted(brokers, tree.parent[brokers]))
     slots = np.flatnonzero(np.isin(tree.broker_of, brokers))
     own_tree = make_tree(parent, np.diff(tree.first_slot)[brokers])
@@ -92,4 +97,5 @@ def extract(state: State, brokers: Ints, rng: Ints) -> Part | None:
         bits.unpack(net.counted, size)[rows],
         rng,
     )
-    return Part(own, slots)
+    flow.seat(own.flow, np.searchsorted(leaves, leaf[rows]))
+    return Part(own, slots, leaves, rows)

@@ -4,27 +4,30 @@ import numpy as np
 
 from pubsub_udfs.arrays import Flags, Floats, Ints
 from pubsub_udfs.assignment import boxes, model
-from pubsub_udfs.assignment.box_index import Rows, index_rows
+from pubsub_udfs.assignment.box_index import Rows, index_rows, with_eligible
+from pubsub_udfs.assignment.capacity import spare
 from pubsub_udfs.assignment.coverage import uncovered
 from pubsub_udfs.assignment.model import Demand, Tree
 
-_WITNESSES_PER_LEAF = 3
-
 
 class Pool:
-    """A working set is an even sample, which carries the load, and the witnesses: rows that
-    some earlier filters missed. They must be covered, but weigh nothing."""
+    """A working set is an even sample, which carries the load, and rows that weigh nothing but
+    must be covered: those that the filters now miss, and the witnesses. A witness is a row that
+    was missed once and then set the side of a rectangle.
 
-    def __init__(self, demand: Demand, tree: Tree) -> None:
-        self._tree = tree
+    A sample cannot show that the `bottleneck` leaves have no room at all for rows that may go
+    elsewhere, so in a sample those rows may not use them.
+    """
+
+    def __init__(self, demand: Demand, tree: Tree, bottleneck: Ints) -> None:
+        self.size, self._tree, self._bottleneck = demand.size, tree, bottleneck
         self._arrange(demand, np.arange(demand.size), np.zeros(demand.size, bool))
-        self.size = demand.size
 
-    def add(self, extra: Demand) -> None:
-        """Rows that must be covered, though the others already stand for their load."""
+    def add(self, extra: Demand) -> Ints:
+        """Rows to cover, though the others stand for their load. Return the rows' new order."""
         demand = model.concatenate([self.rows.demand, extra])
         given = np.r_[self._given, np.full(extra.size, -1)]
-        self._arrange(demand, given, np.r_[self._witness, np.zeros(extra.size, bool)])
+        return self._arrange(demand, given, np.r_[self._witness, np.zeros(extra.size, bool)])
 
     def as_given(self, values: Ints) -> Ints:
         """From a value for each of `rows` to one for each row first given, in that order."""
@@ -32,28 +35,33 @@ class Pool:
         ordered[self._given[self.counted]] = values[self.counted]
         return ordered
 
-    def add_witnesses(self, rects: Floats, rng: np.random.Generator) -> None:
-        missed = uncovered(self.rows, self._tree, rects)
-        self._witness[rng.permutation(missed)[: _WITNESSES_PER_LEAF * self._tree.leaves]] = True
+    def sample(self, size: int, rects: Floats, rng: np.random.Generator) -> tuple[Rows, Flags]:
+        """A working set, and which `size` of its rows count."""
+        on_a_side = np.zeros(len(self._missed), bool)
+        missed = self.rows.demand.take(self._missed)
+        owner = np.repeat(np.arange(missed.size), np.diff(missed.first))
+        for values, sides in zip(missed.interests.T, rects.T, strict=True):
+            on_a_side[owner[np.isin(values, sides)]] = True
+        self._witness[self._missed[on_a_side][: len(rects)]] = True
+        self._missed = rng.permutation(uncovered(self._sparing, self._tree, rects))[: size // 2]
 
-    def working_set(self, size: int, rng: np.random.Generator) -> tuple[Rows, Flags]:
-        """Some rows, and which `size` of them count."""
-        if size >= self.size:
-            return self.rows, self.counted
         counted = np.zeros(len(self.counted), bool)
         positions = (np.arange(size) + rng.random()) * (self.size / size)
         counted[self._strata[np.minimum(positions.astype(np.int64), self.size - 1)]] = True
-        chosen = np.flatnonzero(counted | self._witness)
-        return index_rows(self.rows.demand.take(chosen), self._tree.leaves), counted[chosen]
+        chosen = np.union1d(np.flatnonzero(counted | self._witness), self._missed)
+        return index_rows(self._sparing.demand.take(chosen), self._tree.leaves), counted[chosen]
 
-    def _arrange(self, demand: Demand, given: Ints, witness: Flags) -> None:
+    def _arrange(self, demand: Demand, given: Ints, witness: Flags) -> Ints:
         order = _along_a_curve(demand)
         self.rows = index_rows(demand.take(order), self._tree.leaves)
+        self._sparing = with_eligible(self.rows, spare(self.rows.demand.eligible, self._bottleneck))
         self._given, self._witness = given[order], witness[order]
+        self._missed = np.zeros(0, np.int64)
         self.counted = self._given >= 0
         # Every k-th row of this order is spread evenly over both interests and freedom.
-        strata = np.argsort(np.log2(self.rows.choices).astype(np.int8), kind="stable")
+        strata = np.argsort(np.log2(self._sparing.choices).astype(np.int8), kind="stable")
         self._strata = strata[self.counted[strata]]
+        return order
 
 
 def _along_a_curve(demand: Demand) -> Ints:

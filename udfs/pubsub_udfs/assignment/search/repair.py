@@ -166,22 +166,34 @@ def _relieve(state: State, style: Style) -> bool:
     count = _list_stuck(state, eject)
     if count == 0:
         return False
-    best_row, best_leaf, least = -1, -1, np.inf
     deficit = 0
     for w in range(len(net.waiting)):
         deficit += bits.popcount(net.waiting[w])
-    for _ in range(min(count, _EJECTIONS_COMPARED if eject else _WAITING_COMPARED)):
-        row = state.queue[chance.below(state.rng, count)]
-        leaf, cost = _choose_leaf(state, style, row)
-        relief = min(_would_hold(state, leaf, row, net.frontier), deficit)
-        relief = min(relief, net.room[leaf]) if net.room[leaf] else relief
-        cost *= deficit / max(relief, 1)
-        if cost < least:
-            best_row, best_leaf, least = row, leaf, cost
-    if least > _HOPELESS * (style.limit - state.total[0]):
-        return False
-    _admit(state, best_leaf, best_row)
+    compared = min(count, _EJECTIONS_COMPARED if eject else _WAITING_COMPARED)
+    for _ in range(1 if style.limit < np.inf else _batch(state, deficit)):
+        best_row, best_leaf, least = -1, -1, np.inf
+        for _ in range(compared):
+            row = state.queue[chance.below(state.rng, count)]
+            leaf, cost = _choose_leaf(state, style, row)
+            if leaf >= 0:
+                relief = min(_would_hold(state, leaf, row, net.frontier), deficit)
+                relief = min(relief, net.room[leaf]) if net.room[leaf] else relief
+                cost *= deficit / max(relief, 1)
+                if cost < least:
+                    best_row, best_leaf, least = row, leaf, cost
+        if least > _HOPELESS * (style.limit - state.total[0]):
+            return False
+        if best_leaf >= 0:
+            _admit(state, best_leaf, best_row)
+            bits.add(state.barred, best_leaf)
     return True
+
+
+@inlined
+def _batch(state: State, deficit: int) -> int:
+    """How many leaves to grow before the next flow, which among many leaves is costly."""
+    leaves = len(state.flow.room)
+    return 1 + deficit * leaves // (8 * len(state.queue)) + min(deficit // 4, leaves // 50)
 
 
 @helper
@@ -238,4 +250,6 @@ def _add_room(state: State) -> None:
         if state.flow.level[leaf] != flow.UNREACHED:
             state.flow.path[reached] = leaf
             reached += 1
-    state.flow.room[state.flow.path[chance.below(state.rng, reached)]] += 1
+    deficit = bits.members(state.flow.waiting, state.queue)
+    for _ in range(1 + deficit // 2):
+        state.flow.room[state.flow.path[chance.below(state.rng, reached)]] += 1

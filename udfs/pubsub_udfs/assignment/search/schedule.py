@@ -6,6 +6,7 @@ overfitted. Every stage ends with valid filters for the rows that it saw.
 
 import math
 from concurrent.futures import Executor
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,32 +25,39 @@ _HOT, _COLD = 0.05, 0.002
 # Until each fraction of the stages, a sample has this many rows per leaf.
 _SAMPLES = ((0.3, 40), (0.7, 160))
 _LEAST_SAMPLE = 2_000
-_PART_LEAVES, _LEAST_PART_LEAVES = 50, 16
+_PART_LEAVES, _LEAST_SPLIT = 50, 32
 # The work at effort 1 on this many rows or more, and a hundred leaves.
 _FULL_WORK, _FULL_ROWS, _FULL_STAGES = 8e9, 16_000, 100
+
+
+class Task(NamedTuple):
+    demand: Demand
+    filters: Filters  # to start from
+    capacity: Floats
+    bottleneck: Ints = np.zeros(0, np.int64)  # leaves filled by rows that can use no others
 
 
 class Search:
     """Call `run_stage` with rising numbers below `stages`, then `finish`."""
 
-    def __init__(
-        self, demand: Demand, filters: Filters, capacity: Floats, seed: int, effort: float
-    ) -> None:
-        self.pool = Pool(demand, filters.tree)
-        self.rects = filters.rects
-        self._filters, self._capacity, self._seed = filters, capacity, seed
+    def __init__(self, task: Task, seed: int, effort: float) -> None:
+        self.rects = task.filters.rects
+        self._task, self._seed = task, seed
+        self._pool = Pool(task.demand, task.filters.tree, task.bottleneck)
         self._rng = np.random.default_rng(seed % 2**64)
-        size = min(1, demand.size / _FULL_ROWS) ** 0.75 * max(1, filters.tree.leaves / 100) ** 0.5
-        self.stages = math.ceil(
-            _FULL_STAGES * min(math.sqrt(effort * size), 10 * max(1, effort / 100))
-        )
-        self._work = _FULL_WORK * effort * size / max(1, self.stages)
-        self._best: tuple[float, Floats] | None = None  # among the stages that saw every row
+        scale = effort * min(1, task.demand.size / _FULL_ROWS) ** 0.75
+        # Past ten times the usual number, stages grow only so that each stays short.
+        self.stages = math.ceil(_FULL_STAGES * min(math.sqrt(scale), max(10, scale / 10)))
+        breadth = math.sqrt(max(1, task.filters.tree.leaves / 100))
+        self._work = _FULL_WORK * scale * breadth / max(1, self.stages)
+        # These two are for every row of the pool, so sampled stages leave them alone.
+        self._leaf = np.full(task.demand.size, -1)
+        self._best: tuple[float, Floats, Ints] | None = None
 
     def require(self, extra: Demand) -> None:
         """Cover some more rows from now on, without counting them towards load."""
         if extra.size:
-            self.pool.add(extra)
+            self._leaf = np.r_[self._leaf, np.full(extra.size, -1)][self._pool.add(extra)]
             self._best = None
 
     def run_stage(self, stage: int, threads: Executor) -> float:
@@ -58,46 +66,53 @@ class Search:
         state = self._settled(size, stage)
         mean = state.total[0] / max(1, np.count_nonzero(state.cost))
         cooled = _HOT * (_COLD / _HOT) ** (stage / self.stages) * (stage < self.stages - 1)
-        cost = self._improve(state, stage, mean * cooled, threads)
-        if size == self.pool.size and (self._best is None or cost <= self._best[0]):
-            self._best = cost, self.rects
+        cost, self.rects, leaf = self._improve(state, stage, mean * cooled, threads)
+        if size == self._pool.size:
+            self._leaf = leaf
+            if self._best is None or cost <= self._best[0]:
+                self._best = cost, self.rects, leaf
         return cost
 
     def finish(self) -> tuple[Floats, Ints]:
         """Filters that hold every row, and a leaf for each row in the order given."""
         if self._best is not None:
-            self.rects = self._best[1]
-        state = self._settled(self.pool.size, self.stages)
+            return self._best[1], self._pool.as_given(self._best[2])
+        state = self._settled(self._pool.size, self.stages)
         leaf = flow.holders(state.flow, state.rows.demand.size)
-        return state.filters.rects, self.pool.as_given(leaf)
+        return state.filters.rects, self._pool.as_given(leaf)
 
     def _sample_size(self, stage: int) -> int:
         for until, per_leaf in _SAMPLES:
-            if stage + 1 <= until * self.stages:
-                return min(self.pool.size, max(_LEAST_SAMPLE, per_leaf * self._filters.tree.leaves))
-        return self.pool.size
+            size = max(_LEAST_SAMPLE, per_leaf * self._task.filters.tree.leaves)
+            if stage + 1 <= until * self.stages and 2 * size <= self._pool.size:
+                return size
+        return self._pool.size
 
     def _settled(self, size: int, stage: int) -> State:
         """A working set, placed under the current filters."""
-        if size < self.pool.size and stage:
-            self.pool.add_witnesses(self.rects, self._rng)
-        rows, counted = self.pool.working_set(size, self._rng)
-        filters = make_filters(self._filters.tree, self._filters.measure, self.rects)
-        capacity = np.rint(self._capacity * (size / self.pool.size)).astype(np.int64)
+        pool, whole = self._pool, size == self._pool.size
+        rows, counted = (pool.rows, pool.counted) if whole else pool.sample(size, self.rects, self._rng)
+        filters = make_filters(self._task.filters.tree, self._task.filters.measure, self.rects)
+        capacity = np.rint(self._task.capacity * (size / pool.size)).astype(np.int64)
         state = make_state(rows, filters, capacity, counted, chance.generator(self._seed, stage))
+        if whole:
+            flow.seat(state.flow, self._leaf)
         anneal(state, 0, 0.0)
         return state
 
-    def _improve(self, state: State, stage: int, temperature: float, threads: Executor) -> float:
+    def _improve(
+        self, state: State, stage: int, temperature: float, threads: Executor
+    ) -> tuple[float, Floats, Ints]:
         """Search parts side by side. A plan too small to split is searched twice instead."""
-        leaves = state.filters.tree.leaves
-        count = max(2, 2 * round(leaves / _PART_LEAVES / 2))
-        groups = parts.split(state, count if leaves >= 2 * _LEAST_PART_LEAVES else 1, self._rng)
+        leaves, leaf = state.filters.tree.leaves, flow.holders(state.flow, state.rows.demand.size)
+        count = max(2, 2 * round(leaves / _PART_LEAVES / 2)) if leaves >= _LEAST_SPLIT else 1
+        groups = parts.split(state, leaf, count, self._rng)
         rivals = len(groups) == 1
         groups *= 2 if rivals else 1
 
         def search(number: int) -> parts.Part | None:
-            part = parts.extract(state, groups[number], chance.generator(self._seed, stage, number))
+            rng = chance.generator(self._seed, stage, number)
+            part = parts.extract(state, leaf, groups[number], rng)
             if part is not None:
                 anneal(part.state, int(self._work / len(groups)), temperature)
             return part
@@ -105,7 +120,6 @@ class Search:
         found = [part for part in threads.map(search, range(len(groups))) if part is not None]
         if rivals:
             found = [min(found, key=lambda part: part.state.total[0])]
-        self.rects = state.filters.rects.copy()
         for part in found:
-            self.rects[part.slots] = part.state.filters.rects
-        return sum(part.state.total[0] for part in found)
+            part.write(state.filters.rects, leaf)
+        return sum(part.state.total[0] for part in found), state.filters.rects, leaf

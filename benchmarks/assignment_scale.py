@@ -1,0 +1,49 @@
+"""Time, memory and bandwidth of subscriber assignment, on tables where no two rows agree."""
+
+import argparse
+
+from harness import header, on_disk, peak_gigabytes, row, session, timed
+from pyspark.ml.clustering import KMeans
+from pyspark.ml.feature import VectorAssembler
+from pyspark.sql import DataFrame
+
+import pubsub_spark as pubsub
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--subscribers", type=int, default=1_000_000)
+    parser.add_argument("--brokers", type=int, default=100)
+    parser.add_argument("--attributes", type=int, default=2)
+    parser.add_argument("--methods", nargs="+", default=["auto", "greedy"], help="or kmeans")
+    options = parser.parse_args()
+
+    spark, names = session(), [f"a{i + 1}" for i in range(options.attributes)]
+    brokers = on_disk(pubsub.workloads.brokers(spark, options.brokers))
+
+    def table(count: int) -> DataFrame:
+        return on_disk(pubsub.workloads.clustered(spark, count, attributes=len(names)))
+
+    def solve(subscribers: DataFrame, method: str, effort: float = 1) -> list[object]:
+        if method == "kmeans":
+            bounds = [f"{name}_{end}" for name in names for end in ("min", "max")]
+            features = VectorAssembler(inputCols=bounds, outputCol="features")
+            KMeans(k=100, seed=0).fit(features.transform(subscribers))
+            return ["", "", ""]
+        summary = pubsub.assign_subscribers(
+            subscribers, brokers, attributes=names, method=method, effort=effort, progress=False
+        ).summary
+        return [summary.bandwidth, summary.lower_bound or "", summary.load_factor]
+
+    # Large enough, for a large run, to compile the kernels that executors use.
+    warm_up = table(min(options.subscribers, 210_000))
+    subscribers = table(options.subscribers)
+    header("Method", "Seconds", "Bandwidth", "Lower bound", "Load factor", "Driver peak, GB")
+    for method in options.methods:
+        solve(warm_up.limit(1000) if method == "kmeans" else warm_up, method, effort=0.01)
+        figures, seconds = timed(lambda method=method: solve(subscribers, method))
+        row(method, seconds, *figures, peak_gigabytes())
+
+
+if __name__ == "__main__":
+    main()

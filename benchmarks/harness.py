@@ -1,0 +1,57 @@
+"""What the benchmarks share: a warm session, tables on disk, and Markdown rows."""
+
+import resource
+import tempfile
+import time
+import warnings
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+from pyspark.sql import DataFrame, SparkSession
+
+import pubsub_spark as pubsub
+from pubsub_spark.cli.session import local_session
+
+
+@cache
+def session() -> SparkSession:
+    warnings.simplefilter("ignore", pubsub.PubSubWarning)
+    return local_session()
+
+
+@cache
+def _folder() -> tempfile.TemporaryDirectory[str]:
+    return tempfile.TemporaryDirectory()
+
+
+def on_disk(frame: DataFrame) -> DataFrame:
+    """So that no timing includes generating the table."""
+    path = tempfile.mkdtemp(dir=_folder().name)
+    frame.write.mode("overwrite").parquet(path)
+    return session().read.parquet(path)
+
+
+def timed(call: Callable[[], Any]) -> tuple[Any, float]:
+    began = time.perf_counter()
+    return call(), time.perf_counter() - began
+
+
+def peak_gigabytes() -> float:
+    """Of the driver's Python process so far, on Linux."""
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+
+
+def header(*names: str) -> None:
+    row(*names)
+    print("|" + "---|" * len(names))
+
+
+def row(*cells: object) -> None:
+    print("| " + " | ".join(map(_cell, cells)) + " |", flush=True)
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, float):
+        return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3g}"
+    return f"{value:,}" if isinstance(value, int) else str(value)

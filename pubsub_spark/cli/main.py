@@ -1,0 +1,34 @@
+"""Arguments in, exit status out."""
+
+import argparse
+import sys
+import warnings
+from collections.abc import Sequence
+
+from pubsub_spark import __version__
+from pubsub_spark.cli import demo
+from pubsub_spark.errors import PubSubError, PubSubWarning
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(
+        prog="pubsub-spark", description="Plan publish/subscribe broker networks on Spark."
+    )
+    parser.add_argument("--version", action="version", version=__version__)
+    demo.add_command(parser.add_subparsers(required=True, metavar="COMMAND"))
+    options = parser.parse_args(arguments)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("always", PubSubWarning)
+            warnings.showwarning = _show_warning
+            options.run(options)
+    except PubSubError as error:
+        print(f"pubsub-spark: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130
+    return 0
+
+
+def _show_warning(message: Warning | str, *where: object, **more: object) -> None:
+    print(f"Warning: {message}", file=sys.stderr)

@@ -1,0 +1,37 @@
+"""A local Spark session for the command line. The library itself never starts one."""
+
+import os
+import shutil
+import sys
+
+from pyspark.sql import SparkSession
+
+from pubsub_spark.errors import PubSubError
+
+_GIB = 1 << 30
+
+
+def local_session() -> SparkSession:
+    if (active := SparkSession.getActiveSession()) is not None:
+        return active
+    if not (os.environ.get("JAVA_HOME") or shutil.which("java")):
+        raise PubSubError("Spark needs Java 17 or later. Install it, or set JAVA_HOME.")
+    os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+    os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
+    return (
+        SparkSession.builder.master("local[*]")
+        .appName("pubsub-spark")
+        .config("spark.driver.memory", f"{_heap_gib()}g")
+        .config("spark.sql.shuffle.partitions", 4 * (os.cpu_count() or 1))
+        .config("spark.ui.enabled", "false")
+        .config("spark.ui.showConsoleProgress", "false")
+        .config("spark.log.level", "ERROR")
+        .getOrCreate()
+    )
+
+
+def _heap_gib() -> int:
+    """A third of the machine's memory, which leaves room for the Python workers."""
+    if not hasattr(os, "sysconf"):
+        return 4
+    return max(1, os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") // _GIB // 3)
