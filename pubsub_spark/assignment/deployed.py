@@ -36,8 +36,8 @@ def join_assignments(
     leaves = [(name, i) for i, name in enumerate(brokers.names[: brokers.tree.leaves])]
     positions = from_rows(workspace.spark, leaves, broker=StringType(), leaf=LongType())
     pairs = table.frame.select(subscriber.alias("id"), broker.alias("broker")).dropna().distinct()
-    chosen = pairs.join(F.broadcast(positions), "broker", "left").groupBy("id")
-    chosen = chosen.agg(F.count("broker").alias("brokers"), F.max("leaf").alias("leaf"))
+    by_id = pairs.join(F.broadcast(positions), "broker", "left").groupBy("id")
+    chosen = by_id.agg(F.count("broker").alias("brokers"), F.max("leaf").alias("leaf"))
     own = subscribers.frame.withColumn("own_id", text)
     joined = workspace.snapshot(own.join(chosen, F.col("own_id") == F.col("id"), "full"))
     _refuse(joined, F.col("brokers") > 1, "repeated with different brokers", "Keep one for each.")

@@ -9,12 +9,10 @@ from pubsub_spark.assignment.problem import Problem
 from pubsub_spark.assignment.rounds import place_all
 from pubsub_spark.errors import InfeasibleError, plural, some, warn
 from pubsub_spark.runtime.blocks import Blocks
+from pubsub_udfs.assignment import census, checks
 from pubsub_udfs.assignment.block import Block
-from pubsub_udfs.assignment.capacity import Confined, LoadLimit, balance, commonest, least_for, overloaded
-from pubsub_udfs.assignment.placement import confined_to
-
-# Sets of eligible leaves that one block, and all blocks together, may send to the driver.
-_SET_WORDS_PER_BLOCK, _SET_MEMBERS = 50_000, 5_000_000
+from pubsub_udfs.assignment.capacity import LoadLimit, balance, overloaded
+from pubsub_udfs.assignment.census import Census
 
 
 def load_floor(problem: Problem, wanted: float, sample: Block) -> LoadLimit:
@@ -30,10 +28,9 @@ def load_floor(problem: Problem, wanted: float, sample: Block) -> LoadLimit:
     pressed = overloaded(sample.eligible, shares, limit.factor / (1 + noise))
     if not len(pressed):
         return LoadLimit(wanted)
-    most = _SET_WORDS_PER_BLOCK // sample.eligible.shape[1]
-    reports = problem.blocks.survey(partial(confined_to, pressed, most), Confined)
-    sets = commonest(Confined(*map(np.concatenate, zip(*reports, strict=True))), _SET_MEMBERS // len(pressed))
-    return least_for(sets, shares, problem.size, wanted)
+    count = partial(checks.confined, pressed, problem.sets_per_block)
+    confined = census.combine(problem.blocks.survey(count, Census))
+    return census.least_factor(confined, shares, problem.size, wanted)
 
 
 def least_load(problem: Problem, wanted: float) -> tuple[LoadLimit, Blocks[Block]]:
@@ -52,7 +49,7 @@ def least_load(problem: Problem, wanted: float) -> tuple[LoadLimit, Blocks[Block
 
 def past_maximum(problem: Problem, limit: LoadLimit) -> bool:
     most = problem.settings.max_load_factor
-    return most is not None and (problem.capacities(limit.factor) > problem.capacities(most)).any()
+    return most is not None and any(problem.capacities(limit.factor) > problem.capacities(most))
 
 
 def refuse_past_maximum(problem: Problem, limit: LoadLimit) -> None:

@@ -37,6 +37,7 @@ ADDED_COLUMNS = ("broker", "latency", "detour")
 DRIVER_ROWS = 200_000
 BLOCK_ROWS = 125_000
 _BLOCK_BYTES = 32 << 20
+_REPORT_WORDS = 5_000_000
 
 
 @dataclass(frozen=True)
@@ -80,6 +81,11 @@ class Problem:
     id: Column  # as text
     key: Column
     blocks: Blocks[Block]
+
+    @property
+    def sets_per_block(self) -> int:
+        """How many sets of leaves, with their counts, each block may send to the driver."""
+        return _REPORT_WORDS // ((self.brokers.tree.leaves // 64 + 4) * self.blocks.count) + 1
 
     def capacities(self, factor: float) -> Ints:
         return capacities(self.brokers.shares, self.size, factor)

@@ -37,7 +37,7 @@ def everything(broker: int, dims: int) -> Rectangle:
 
 def portable_bounds(attributes: list[Attribute]) -> dict[str, Column]:
     """The columns that `read_rectangle` reads."""
-    columns = {}
+    columns: dict[str, Column] = {}
     for i, attribute in enumerate(attributes):
         for side, bound in (("low", attribute.low), ("high", attribute.high)):
             columns |= {f"{side}{i}": _portable(bound), f"{side}{i}_number": bound.number}

@@ -1,6 +1,7 @@
 """The driver's side of `pubsub_udfs.assignment.placement`: exact loads for a table of any size."""
 
 import itertools
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -12,53 +13,64 @@ from pubsub_spark.assignment.problem import Problem
 from pubsub_spark.runtime.blocks import Blocks
 from pubsub_udfs import bits
 from pubsub_udfs.arrays import Floats, Ints
-from pubsub_udfs.assignment import placement
+from pubsub_udfs.assignment import free_moves, placement
 from pubsub_udfs.assignment.block import Block
 from pubsub_udfs.assignment.capacity import LoadLimit, raised
-from pubsub_udfs.assignment.filters import nest
+from pubsub_udfs.assignment.filters import Filters, nest
 from pubsub_udfs.assignment.placement import Guide, Offers, Standing
 
+Step = Callable[[Block], tuple[Block, Standing]]
 
-def place_all(problem: Problem, blocks: Blocks[Block], rects: Floats, limit: LoadLimit) -> tuple[Blocks[Block], Floats, LoadLimit]:
+
+def place_all(
+    problem: Problem, blocks: Blocks[Block], rects: Floats, limit: LoadLimit
+) -> tuple[Blocks[Block], Floats, LoadLimit]:
     """Give every row a leaf within the load limit, growing the filters as little as we can.
 
     The limit is raised only when the overloaded leaves hold nobody who may go elsewhere, so it
-    ends at the exact minimum. No round raises the overload.
+    ends at the exact minimum. Every round lowers the overload.
     """
-    filters = problem.filters(rects)
+    filters, groups = problem.filters(rects), problem.sets_per_block
     room_per_row = problem.capacities(limit.factor) / problem.size
-    place = partial(placement.place, filters, room_per_row, limit.bottleneck)
-    blocks, reports = blocks.update(place, Standing)
+    step: Step = partial(placement.place, filters, room_per_row, limit.bottleneck, groups)
+    given = blocks
     for number in itertools.count():
-        standing = _combined(reports)
-        filters = problem.filters(standing.rects)
-        nest(filters)
+        moved, reports = blocks.update(step, Standing)
+        if blocks is not given:
+            blocks.release()
+        blocks, standing = moved, _combined(reports)
+        # Free moves are planned, and so must be made, under the filters that found the groups.
+        reported, filters = filters, _grown(problem, standing.rects)
         limit, guide = _guide(problem, standing, limit, number)
         if (guide.room >= 0).all():
             break
-        offers = blocks.survey(partial(placement.offers, filters, guide), Offers)
-        quotas = _quotas(offers, guide.room)
-        moved, reports = blocks.update(partial(placement.move, filters, guide, quotas), Standing)
-        blocks.release()
-        blocks = moved
+        may_be_free = ((guide.room < 0) & (guide.growths == 0)).any()
+        if may_be_free and (moves := free_moves.plan([r.groups for r in reports], guide.room)):
+            step, filters = partial(placement.shift, reported, moves, groups), reported
+        else:
+            offers = blocks.survey(partial(placement.offers, filters, guide), Offers)
+            step = partial(placement.move, filters, guide, _quotas(offers, guide.room), groups)
     return blocks, filters.rects, limit
 
 
 def hold_all(problem: Problem, blocks: Blocks[Block], rects: Floats) -> Floats:
     """Grow the filters to hold every row at the leaf that it has."""
     reports = blocks.survey(partial(placement.stand, problem.filters(rects)), Standing)
-    filters = problem.filters(_combined(reports).rects)
+    return _grown(problem, _combined(reports).rects).rects
+
+
+def _grown(problem: Problem, rects: Floats) -> Filters:
+    filters = problem.filters(rects)
     nest(filters)
-    return filters.rects
+    return filters
 
 
 def _combined(reports: list[Standing]) -> Standing:
-    load, rects, may_move, fits = zip(*reports, strict=True)
-    return Standing(
-        np.sum(load, axis=0),
-        np.max(rects, axis=0),
-        np.bitwise_or.reduce(may_move),
-        np.bitwise_or.reduce(fits),
+    return reports[0]._replace(
+        load=np.sum([report.load for report in reports], axis=0),
+        rects=np.max([report.rects for report in reports], axis=0),
+        may_move=np.bitwise_or.reduce([report.may_move for report in reports]),
+        fits=np.bitwise_or.reduce([report.fits for report in reports]),
     )
 
 
@@ -78,7 +90,7 @@ def _guide(
             return limit, Guide(growths, distance, room, number)
         closed = np.isfinite(_distances(moves, trapped))
         stuck = int(standing.load[closed].sum())
-        limit = raised(problem.brokers.shares, problem.size, closed, stuck)
+        limit = raised(problem.brokers.shares, problem.size, np.flatnonzero(closed), stuck)
 
 
 def _distances(graph: sparse.spmatrix, sources: Ints) -> Floats:
@@ -101,7 +113,7 @@ def _quotas(offers: list[Offers], room: Ints) -> dict[int, Offers]:
     return quotas
 
 
-def _cheapest_flow(codes: Ints, counts: Floats, room: Ints) -> Ints:
+def _cheapest_flow(codes: Ints, counts: np.ndarray, room: Ints) -> Ints:
     """Move as much of the overload as the offers allow, by the cheapest of them.
 
     The matrix is a network's, so the simplex method ends on whole numbers.

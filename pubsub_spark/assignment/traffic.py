@@ -51,7 +51,7 @@ class Traffic:
 
 def extent_aggregates(attributes: list[Attribute]) -> dict[str, Column]:
     """What `uniform_traffic` needs to know about the subscribers."""
-    aggregates = {}
+    aggregates: dict[str, Column] = {}
     for i, attribute in enumerate(attributes):
         low, high = attribute.low.number, attribute.high.number
         aggregates |= {

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from functools import reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from pyspark.sql import Column, DataFrame, Row
@@ -20,7 +20,7 @@ from pubsub_udfs.assignment.block import NO_LEAF
 from pubsub_udfs.assignment.capacity import LoadLimit
 
 # A broker's position, what it has, and what it may have.
-BrokerFault = tuple[int, float, float]
+BrokerFault = tuple[Any, Any, Any]
 
 
 class Kind(NamedTuple):

@@ -15,7 +15,11 @@ AttributeSpec: TypeAlias = Sequence[str] | Mapping[str, tuple[str, str]]
 MAX_ATTRIBUTES = 8
 
 NUMBER, DATE, TIMESTAMP, LOCAL_TIMESTAMP = "double", "date", "timestamp", "timestamp_ntz"
-_TEMPORAL = {T.DateType: DATE, T.TimestampType: TIMESTAMP, T.TimestampNTZType: LOCAL_TIMESTAMP}
+_TEMPORAL: dict[type, str] = {
+    T.DateType: DATE,
+    T.TimestampType: TIMESTAMP,
+    T.TimestampNTZType: LOCAL_TIMESTAMP,
+}
 
 
 @dataclass(frozen=True)

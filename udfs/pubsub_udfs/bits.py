@@ -25,13 +25,13 @@ def _cttz(typing_context: Any, word: Any) -> Any:
 
 @inlined
 def popcount(word: int) -> int:
-    return _ctpop(word)  # type: ignore[call-arg]
+    return _ctpop(word)
 
 
 @inlined
 def lowest(word: int) -> int:
     """The position of the lowest set bit."""
-    return _cttz(word)  # type: ignore[call-arg]
+    return _cttz(word)
 
 
 @inlined
@@ -89,7 +89,7 @@ def words_for(size: int) -> int:
     return (size + 63) // 64
 
 
-def pack(flags: Flags) -> Bits:
+def pack(flags: Any) -> Bits:
     """Turn the last axis of a boolean array into bitsets."""
     packed = np.zeros((*flags.shape[:-1], words_for(flags.shape[-1]) * 8), np.uint8)
     packed[..., : (flags.shape[-1] + 7) // 8] = np.packbits(flags, axis=-1, bitorder="little")
@@ -99,6 +99,10 @@ def pack(flags: Flags) -> Bits:
 def unpack(bits: Bits, size: int) -> Flags:
     octets = np.ascontiguousarray(bits).view(np.uint8)
     return np.unpackbits(octets, axis=-1, count=size, bitorder="little").view(np.bool_)
+
+
+def from_members(members: Ints, words: int) -> Bits:
+    return pack(np.isin(np.arange(64 * words), members))
 
 
 def singletons(member: Ints, size: int) -> Bits:

@@ -1,6 +1,6 @@
 """The UDF bodies that run a function over stored blocks."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import pandas as pd
@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from pubsub_udfs.packing import pack, unpack
 
-Batches = Iterable[pa.RecordBatch]
+Batches = Iterator[pa.RecordBatch]
 _BATCH_ROWS = 65_536
 
 

@@ -115,7 +115,7 @@ def merge(blocks: list[Block]) -> Block:
         return blocks[0]
     demand = model.concatenate([block.demand for block in blocks])
     rows = map(joined, ("key", "place", "least", "limit"))
-    return Block(0, *rows, *demand, joined("leaf"))  # type: ignore[call-arg, arg-type]
+    return Block(0, *rows, *demand, joined("leaf"))  # type: ignore[call-arg]
 
 
 def placed(routes: Routes, tree: Tree, rects: Floats, block: Block) -> Placed:

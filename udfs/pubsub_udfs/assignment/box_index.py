@@ -32,7 +32,7 @@ class Rows(NamedTuple):
     """Subscribers, indexed. Searches share this and never change it."""
 
     demand: Demand
-    index: BoxIndex
+    by_box: BoxIndex
     eligible: Bits  # for each leaf, the rows that may use it
     choices: Ints  # for each row, how many leaves it may use
 
@@ -44,7 +44,7 @@ def index_rows(demand: Demand, leaves: int) -> Rows:
 
 def with_eligible(rows: Rows, eligible: Bits) -> Rows:
     by_leaf = bits.transpose(eligible, len(rows.eligible))
-    return Rows(rows.demand._replace(eligible=eligible), rows.index, by_leaf, bits.sizes(eligible))
+    return Rows(rows.demand._replace(eligible=eligible), rows.by_box, by_leaf, bits.sizes(eligible))
 
 
 def _make_index(demand: Demand) -> BoxIndex:

@@ -25,7 +25,7 @@ def uncovered(rows: Rows, tree: Tree, rects: Floats) -> Ints:
 def make_scratch(rows: Rows, tree: Tree) -> Bits:
     """Room for the interests inside each slot of one leaf, and for their union."""
     slots = int(np.diff(tree.first_slot).max())
-    return np.zeros((slots + 1, rows.index.first_word[-1]), np.int64)
+    return np.zeros((slots + 1, rows.by_box.first_word[-1]), np.int64)
 
 
 @kernel
@@ -34,7 +34,7 @@ def _leaf_covers(whole: Rows, first_slot: Ints, rects: Floats, inside: Bits, out
     for leaf in range(len(out)):
         slots = first_slot[leaf + 1] - first_slot[leaf]
         for i in range(slots):
-            find_inside(rows.index, rects[first_slot[leaf] + i], inside[i])
+            find_inside(rows.by_box, rects[first_slot[leaf] + i], inside[i])
         find_cover(rows, leaf, inside, slots, out[leaf])
 
 
@@ -52,7 +52,7 @@ def unite(inside: Bits, slots: int, skipped: int) -> None:
 @helper
 def find_cover(rows: Rows, leaf: int, inside: Bits, slots: int, out: Bits) -> None:
     """A leaf's cover, given the interests inside each of its slots."""
-    first_word = rows.index.first_word
+    first_word = rows.by_box.first_word
     unite(inside, slots, slots)
     bits.copy(rows.eligible[leaf], out)
     for layer in range(len(first_word) - 1):

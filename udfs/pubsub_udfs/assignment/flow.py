@@ -49,12 +49,13 @@ def make_flow(cover: Bits, capacity: Ints, counted: Flags) -> Flow:
 
 @kernel
 def seat(flow: Flow, leaves: Ints) -> None:
-    """Start a new flow with rows at leaves, or waiting at -1. A leaf makes room for its rows."""
+    """Start a new flow with rows at the given leaves, as far as they fit. -1 is none."""
     for row, leaf in enumerate(leaves):
-        if leaf >= 0:
+        weight = int(bits.has(flow.counted, row))
+        if leaf >= 0 and flow.room[leaf] >= weight:
             flow.held[leaf, row >> 6] |= 1 << (row & 63)
             bits.discard(flow.waiting, row)
-            flow.room[leaf] -= flow.room[leaf] > 0 and bits.has(flow.counted, row)
+            flow.room[leaf] -= weight
 
 
 def holders(flow: Flow, rows: int) -> Ints:

@@ -54,7 +54,7 @@ def offline(state: Greedy, arrivals: Ints) -> Iterator[int]:
             yield done + taken
         done += taken
         waiting = waiting[state.leaf[arrivals[waiting]] < 0]
-        for leaf in np.flatnonzero(full != (state.load >= state.desired)):
+        for leaf in np.flatnonzero(full != (state.load >= state.desired)).tolist():
             full[leaf] = True
             choices[waiting] -= _may_use(eligible, waiting, leaf)
 

@@ -47,7 +47,9 @@ class Scale(NamedTuple):
         if self.cuts:
             first = [np.searchsorted(c, low[:, i], "left") for i, c in enumerate(self.cuts)]
             stop = [np.searchsorted(c, high[:, i], "right") for i, c in enumerate(self.cuts)]
-            return boxes.from_bounds(np.stack(first, 1) * 1.0, np.stack(stop, 1) * 1.0)
+            return boxes.from_bounds(
+                np.stack(first, 1).astype(float), np.stack(stop, 1).astype(float)
+            )
         start = np.clip(low, self.low, self.high) - self.low
         end = np.clip(high, self.low, self.high) - self.low + self.padding
         return boxes.from_bounds(start / self.spans, end / self.spans)

@@ -1,23 +1,23 @@
 """Giving a leaf to every row of a table too large to search, one block at a time.
 
 A first pass places each block within its own share of the capacities. Blocks differ by chance,
-so a few leaves end up overloaded. In each round that follows, rows name one other leaf that
-they could move to, the driver finds a flow among those, and exactly that many rows move.
+so a few leaves end up overloaded, and `free_moves` nearly always clears that. If not, rows offer
+one other leaf each, the driver finds a flow among the offers, and exactly that many rows move.
 """
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from pubsub_udfs import bits, chance
 from pubsub_udfs.arrays import Bits, Floats, Ints
-from pubsub_udfs.assignment import boxes, flow
+from pubsub_udfs.assignment import boxes, flow, free_moves
 from pubsub_udfs.assignment.block import Block
 from pubsub_udfs.assignment.box_index import index_rows
-from pubsub_udfs.assignment.capacity import Confined, confined, spare
-from pubsub_udfs.assignment.coverage import leaf_covers, uncovered
+from pubsub_udfs.assignment.capacity import spare
+from pubsub_udfs.assignment.coverage import leaf_covers
 from pubsub_udfs.assignment.filters import Filters, cheapest_slot, own_scratch, rough_growth
+from pubsub_udfs.assignment.free_moves import Groups, Move
 from pubsub_udfs.assignment.model import Demand
 from pubsub_udfs.compiled import helper, kernel
 from pubsub_udfs.references import by_reference
@@ -25,7 +25,7 @@ from pubsub_udfs.references import by_reference
 # A row's growth is graded by half powers of two, from 1 (next to nothing) up; 0 is none.
 GRADES = 128
 # Leaves fill together, in these steps, so that one block leaves room where another will need it.
-_FILLS = (0.8, 0.92, 0.97, 1.0)
+_FILLS = (0.9, 1.0)
 
 
 class Loads(NamedTuple):
@@ -39,6 +39,13 @@ class Standing(NamedTuple):
     rects: Floats  # grown to hold them
     may_move: Bits  # for each leaf, the leaves that some row of it may use
     fits: Bits  # and the leaves that also hold that row already
+    kinds: Bits  # these three are the `groups`
+    starts: Ints
+    counts: Ints
+
+    @property
+    def groups(self) -> Groups:
+        return Groups(self.kinds, self.starts, self.counts)
 
 
 class Guide(NamedTuple):
@@ -73,42 +80,17 @@ def decode(codes: Ints, leaves: int) -> tuple[Ints, Ints, Ints]:
     return codes // GRADES // leaves, codes // GRADES % leaves, codes % GRADES
 
 
-def confined_to(leaves: Ints, most: int, block: Block) -> Confined:
-    return confined(block.eligible, leaves, most)
-
-
-def sparing(bottleneck: Ints, block: Block) -> Demand:
-    """The rows, of which only those that must may use the bottleneck."""
-    return block.demand._replace(eligible=spare(block.eligible, bottleneck))
-
-
-def as_assigned(block: Block) -> Demand:
-    """The rows that have a leaf, each able to use only that one."""
-    rows = np.flatnonzero(block.leaf >= 0)
-    only = bits.singletons(block.leaf[rows], 64 * block.eligible.shape[1])
-    return block.demand.take(rows)._replace(eligible=only)
-
-
-def strays(view: Callable[[Block], Demand], filters: Filters, most: int, block: Block) -> Demand:
-    """Some of the rows that no filter holds."""
-    demand = view(block)
-    if not demand.size:
-        return demand
-    rows = index_rows(demand, filters.tree.leaves)
-    return demand.take(uncovered(rows, filters.tree, filters.rects)[:most])
-
-
 def stand(filters: Filters, block: Block) -> Standing:
     """Leave every row where it is."""
-    return _standing(_choice(filters, block, _covers(filters, block)), block.leaf)
+    return _standing(_choice(filters, block, _covers(filters, block)), block.leaf, 0)
 
 
 def place(
-    filters: Filters, room_per_row: Floats, bottleneck: Ints, block: Block
+    filters: Filters, room_per_row: Floats, bottleneck: Ints, groups: int, block: Block
 ) -> tuple[Block, Standing]:
     """As many rows as possible where they fit and there is room; the rest at least growth."""
     size, cover = len(block.key), _covers(filters, block)
-    demand = sparing(bottleneck, block)
+    demand = block.demand._replace(eligible=spare(block.eligible, bottleneck))
     allowed = cover & bits.transpose(demand.eligible, len(cover))
     net = flow.make_flow(allowed, np.zeros(len(cover), np.int64), np.ones(size, bool))
     given = np.zeros(len(cover), np.int64)
@@ -121,7 +103,16 @@ def place(
     leaf = flow.holders(net, size)
     choice = _choice(filters, block, cover)
     _place_rest(choice._replace(demand=demand), leaf)
-    return block._replace(leaf=leaf), _standing(choice, leaf)
+    return block._replace(leaf=leaf), _standing(choice, leaf, groups)
+
+
+def shift(
+    filters: Filters, moves: dict[int, list[Move]], groups: int, block: Block
+) -> tuple[Block, Standing]:
+    """Make this block's free moves."""
+    choice = _choice(filters, block, _covers(filters, block))
+    leaf = free_moves.apply(choice.covering, block.leaf, moves.get(block.number, []))
+    return block._replace(leaf=leaf), _standing(choice, leaf, groups)
 
 
 def offers(filters: Filters, guide: Guide, block: Block) -> Offers:
@@ -130,7 +121,7 @@ def offers(filters: Filters, guide: Guide, block: Block) -> Offers:
 
 
 def move(
-    filters: Filters, guide: Guide, quotas: dict[int, Offers], block: Block
+    filters: Filters, guide: Guide, quotas: dict[int, Offers], groups: int, block: Block
 ) -> tuple[Block, Standing]:
     """Take up as many of each offer as this block's quota says, lowest keys first."""
     choice, leaf = _choice(filters, block, _covers(filters, block)), block.leaf.copy()
@@ -141,7 +132,7 @@ def move(
         targets = decode(quota.codes, filters.tree.leaves)[1]
         for start, count, target in zip(starts, quota.counts, targets, strict=True):
             leaf[order[start : start + count]] = target
-    return block._replace(leaf=leaf), _standing(choice, leaf)
+    return block._replace(leaf=leaf), _standing(choice, leaf, groups)
 
 
 def _covers(filters: Filters, block: Block) -> Bits:
@@ -153,13 +144,14 @@ def _choice(filters: Filters, block: Block, cover: Bits) -> _Choice:
     return _Choice(block.demand, own_scratch(filters), covering, block.key)
 
 
-def _standing(choice: _Choice, leaf: Ints) -> Standing:
+def _standing(choice: _Choice, leaf: Ints, groups: int) -> Standing:
     leaves, words = choice.filters.tree.leaves, choice.covering.shape[1]
     standing = Standing(
         count_loads(leaves, leaf).load,
         choice.filters.rects.copy(),
         np.zeros((leaves, words), np.int64),
         np.zeros((leaves, words), np.int64),
+        *free_moves.group(choice.covering, leaf, groups),
     )
     _tally(choice, leaf, standing)
     return standing
@@ -218,26 +210,24 @@ def _place_rest(whole: _Choice, leaf: Ints) -> None:
 @kernel
 def _find_offers(whole: _Choice, guide: Guide, leaf: Ints, codes: Ints) -> None:
     """Each row prefers a free move towards room, then a move that grows a filter but is the
-    only way there, then any free move. The nearest room may be small, so in each round some
-    rows wander: they offer a free move at random, which opens longer paths."""
+    only way there, then any free move. So a shortest path to room is always on offer."""
     choice, leaves = by_reference(whole), len(guide.room)
     for row, home in enumerate(leaf):
-        if home < 0:
+        if home < 0 or guide.room[home] > 0:
             continue
         free, nearest, longest_draw = -1, np.inf, 0.0
         costly, least = -1, np.inf
-        wanders = chance.hashed(choice.key[row], -1 - guide.round) < 0.4
         for other in range(leaves):
             if other == home or not bits.has(choice.demand.eligible[row], other):
                 continue
             if bits.has(choice.covering[row], other):
                 # A race in which a leaf's chance is in proportion to its room.
                 draw = np.log(chance.hashed(choice.key[row], other + leaves * guide.round) + 1e-300)
-                draw /= 1 if wanders else max(1, guide.room[other])
-                distance = 0.0 if wanders else guide.distance[other]
+                draw /= max(1, guide.room[other])
+                distance = guide.distance[other]
                 if distance < nearest or (distance == nearest and draw > longest_draw):
                     free, nearest, longest_draw = other, distance, draw
-            elif guide.growths[other] < guide.growths[home] and not wanders:
+            elif guide.growths[other] < guide.growths[home]:
                 cost = _growth(choice, row, other, least)
                 if cost < least:
                     costly, least = other, cost

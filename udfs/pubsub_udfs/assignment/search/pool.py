@@ -19,6 +19,11 @@ class Pool:
     elsewhere, so in a sample those rows may not use them.
     """
 
+    counted: Flags
+    _witness: Flags
+    _missed: Ints  # in the last working set
+    _strata: Ints
+
     def __init__(self, demand: Demand, tree: Tree, bottleneck: Ints) -> None:
         self.size, self._tree, self._bottleneck = demand.size, tree, bottleneck
         self._arrange(demand, np.arange(demand.size), np.zeros(demand.size, bool))
@@ -42,7 +47,7 @@ class Pool:
         owner = np.repeat(np.arange(missed.size), np.diff(missed.first))
         for values, sides in zip(missed.interests.T, rects.T, strict=True):
             on_a_side[owner[np.isin(values, sides)]] = True
-        self._witness[self._missed[on_a_side][: len(rects)]] = True
+        self._witness[self._missed[on_a_side][: rects.size // 3]] = True
         self._missed = rng.permutation(uncovered(self._sparing, self._tree, rects))[: size // 2]
 
         counted = np.zeros(len(self.counted), bool)

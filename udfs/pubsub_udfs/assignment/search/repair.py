@@ -17,6 +17,8 @@ AT_RANDOM, FEWEST_CHOICES, SWEEP = range(ORDERS)
 
 _MOST_RELIEFS = 25
 _ROWS_COMPARED = 8
+# In a longer queue it is quicker to price every row than to weed out those just covered.
+_LONG_QUEUE = 500
 # A leaf is priced exactly only if its rough price is within this factor of the least.
 _SHORTLIST = 1.2
 # How often room is made by moving a row that has a leaf, rather than one that waits.
@@ -72,7 +74,8 @@ def _cover_waiting(state: State, style: Style) -> bool:
     count = _list_uncovered(state)
     queue, demand = state.queue, state.rows.demand
     while count:
-        row = queue[_next_row(state, style, count)]
+        at = _next_row(state, style, count)
+        row = queue[at]
         leaf = _choose_leaf(state, style, row)[0]
         if leaf < 0:
             bits.fill(state.barred, 0)
@@ -80,6 +83,10 @@ def _cover_waiting(state: State, style: Style) -> bool:
         _admit(state, leaf, row)
         if state.total[0] > style.limit:
             return False
+        if count > _LONG_QUEUE and style.limit == np.inf:
+            count -= 1
+            queue[at] = queue[count]
+            continue
         kept = 0
         for other in queue[:count]:
             queue[kept] = other
@@ -193,7 +200,8 @@ def _relieve(state: State, style: Style) -> bool:
 def _batch(state: State, deficit: int) -> int:
     """How many leaves to grow before the next flow, which among many leaves is costly."""
     leaves = len(state.flow.room)
-    return 1 + deficit * leaves // (8 * len(state.queue)) + min(deficit // 4, leaves // 50)
+    loads = deficit * leaves // len(state.queue)
+    return 1 + (loads // 8 + min(deficit // 8, 2)) * max(1, leaves // 100) * (1 + leaves // 400)
 
 
 @helper
@@ -235,7 +243,7 @@ def _would_hold(state: State, leaf: int, row: int, rows: Bits) -> int:
         return 1
     box, grown = demand.interests[demand.first[row]], filters.stack[-2]
     boxes.hull(box, filters.rects[cheapest_slot(filters, leaf, box)[0]], grown)
-    find_inside(state.rows.index, grown, inside)
+    find_inside(state.rows.by_box, grown, inside)
     eligible, count = state.rows.eligible[leaf], 0
     for w in range(len(rows)):
         count += bits.popcount(rows[w] & eligible[w] & inside[w])

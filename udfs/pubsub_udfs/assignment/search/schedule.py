@@ -10,9 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pubsub_udfs import chance
-from pubsub_udfs.arrays import Floats, Ints
-from pubsub_udfs.assignment import flow
+from pubsub_udfs import bits, chance
+from pubsub_udfs.arrays import Flags, Floats, Ints
+from pubsub_udfs.assignment import census, flow
+from pubsub_udfs.assignment.coverage import leaf_covers
 from pubsub_udfs.assignment.filters import Filters, make_filters
 from pubsub_udfs.assignment.model import Demand
 from pubsub_udfs.assignment.search import parts
@@ -27,7 +28,7 @@ _SAMPLES = ((0.3, 40), (0.7, 160))
 _LEAST_SAMPLE = 2_000
 _PART_LEAVES, _LEAST_SPLIT = 50, 32
 # The work at effort 1 on this many rows or more, and a hundred leaves.
-_FULL_WORK, _FULL_ROWS, _FULL_STAGES = 8e9, 16_000, 100
+_FULL_WORK, _FULL_ROWS, _FULL_STAGES = 6e9, 16_000, 100
 
 
 class Task(NamedTuple):
@@ -60,6 +61,15 @@ class Search:
             self._leaf = np.r_[self._leaf, np.full(extra.size, -1)][self._pool.add(extra)]
             self._best = None
 
+    def shed(self, jam: Ints, fraction: float) -> None:
+        """Make some leaves give up a fraction of the rows that now fit only among them."""
+        rows, capacity = self._pool.rows, self._task.capacity.copy()
+        cover = leaf_covers(rows, self._task.filters.tree, self.rects)
+        covering = bits.transpose(cover, rows.demand.size)
+        kept = (census.within(covering, jam) & self._pool.counted).sum() * (1 - fraction)
+        capacity[jam] *= min(1.0, kept / max(1.0, capacity[jam].sum()))
+        self._task, self._best = self._task._replace(capacity=capacity), None
+
     def run_stage(self, stage: int, threads: Executor) -> float:
         """Return the cost reached."""
         size = self._sample_size(stage)
@@ -91,14 +101,27 @@ class Search:
     def _settled(self, size: int, stage: int) -> State:
         """A working set, placed under the current filters."""
         pool, whole = self._pool, size == self._pool.size
-        rows, counted = (pool.rows, pool.counted) if whole else pool.sample(size, self.rects, self._rng)
+        rows, counted = (
+            (pool.rows, pool.counted) if whole else pool.sample(size, self.rects, self._rng)
+        )
         filters = make_filters(self._task.filters.tree, self._task.filters.measure, self.rects)
-        capacity = np.rint(self._task.capacity * (size / pool.size)).astype(np.int64)
+        capacity = self._capacity(rows.demand, counted)
         state = make_state(rows, filters, capacity, counted, chance.generator(self._seed, stage))
         if whole:
             flow.seat(state.flow, self._leaf)
         anneal(state, 0, 0.0)
         return state
+
+    def _capacity(self, demand: Demand, counted: Flags) -> Ints:
+        """In proportion, save that the bottleneck gets room for all the rows drawn there."""
+        capacity, bottleneck = (
+            self._task.capacity * (counted.sum() / self._pool.size),
+            self._task.bottleneck,
+        )
+        stuck = (census.within(demand.eligible, bottleneck) & counted).sum()
+        if stuck > (room := capacity[bottleneck].sum()):
+            capacity[bottleneck] = np.ceil((capacity[bottleneck] + 1e-9) * stuck / (room + 1e-9))
+        return np.rint(capacity).astype(np.int64)
 
     def _improve(
         self, state: State, stage: int, temperature: float, threads: Executor

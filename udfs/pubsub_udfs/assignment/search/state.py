@@ -133,7 +133,7 @@ def refresh(state: State, leaf: int) -> None:
     remember(state, leaf)
     state.journal.stale[leaf] = False
     for i in range(slots):
-        find_inside(state.rows.index, filters.rects[first + i], state.inside[i])
+        find_inside(state.rows.by_box, filters.rects[first + i], state.inside[i])
     state.flow.work[0] += slots * filters.rects.shape[1] * (20 + state.inside.shape[1] // 2)
     find_cover(state.rows, leaf, state.inside, slots, state.flow.cover[leaf])
     flow.evict_uncovered(state.flow, leaf)
@@ -167,7 +167,7 @@ def shrink_above(state: State) -> None:
 @helper
 def _shrink_slot(state: State, leaf: int, i: int, slots: int) -> None:
     """Shrink a leaf's i-th rectangle to the interests that no other of its rectangles holds."""
-    index, held = state.rows.index, state.flow.held[leaf]
+    index, held = state.rows.by_box, state.flow.held[leaf]
     rect, needed = (
         state.filters.rects[state.filters.tree.first_slot[leaf] + i],
         state.filters.stack[-1],

@@ -1,0 +1,61 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pubsub_udfs import bits, places
+from pubsub_udfs.assignment import boxes, measure
+from pubsub_udfs.assignment.box_index import index_rows
+from pubsub_udfs.assignment.coverage import leaf_covers
+from pubsub_udfs.assignment.filters import broker_costs, make_filters
+from pubsub_udfs.assignment.traffic import passing_weight
+from tests import naive
+from tests.kernels import instances
+
+rngs = st.integers(0, 2**32).map(np.random.default_rng)
+
+
+@given(rngs, st.integers(1, 3), st.integers(1, 6))
+def test_a_filter_costs_the_volume_of_its_union(rng, dims, slots):
+    rects = instances.random_boxes(rng, slots, dims)
+    tree = instances.empty_filters([-1], slots, dims).tree
+    [cost] = broker_costs(make_filters(tree, measure.volume(), rects))
+    assert cost == pytest.approx(naive.union_volume(instances.rectangles(rects)))
+
+
+@given(rngs, st.integers(1, 4))
+def test_both_event_measures_count_the_events_that_pass(rng, dims):
+    points, rects = rng.integers(0, 17, (200, dims)) / 16, instances.random_boxes(rng, 3, dims)
+    weights = rng.random(200) if dims <= 2 else np.ones(200)
+    expected = naive.passing(instances.rectangles(rects), points, weights)
+    tree = instances.empty_filters([-1], 3, dims).tree
+    assert passing_weight(tree.first_slot, rects, np.c_[points, weights]) == pytest.approx(expected)
+    scale, estimate = measure.from_events(points, weights)
+    costs = broker_costs(make_filters(tree, estimate, scale.boxes(*boxes.to_bounds(rects))))
+    assert costs == pytest.approx(expected / weights.sum(), abs=2e-4)
+
+
+@given(rngs, st.integers(1, 300))
+def test_a_leaf_covers_the_rows_whose_every_interest_it_holds(rng, rows):
+    demand = instances.random_demand(rng, rows, 2, interests=(0, 3))
+    tree, rects = (
+        instances.empty_filters([-1, -1], 3).tree,
+        instances.random_boxes(rng, 6, 2) + 0.25,
+    )
+    found = bits.unpack(leaf_covers(index_rows(demand, 2), tree, rects), rows)
+    for row, allowed in enumerate(instances.choices(demand.eligible, 2)):
+        wanted = instances.rectangles(demand.interests[demand.first[row] : demand.first[row + 1]])
+        for leaf in range(2):
+            own = instances.rectangles(rects[3 * leaf : 3 * leaf + 3])
+            held = all(any(naive.holds(outer, inner) for outer in own) for inner in wanted)
+            assert found[leaf, row] == (held and leaf in allowed)
+
+
+@given(rngs)
+def test_latency_on_the_globe_is_the_great_circle(rng):
+    here, there = rng.uniform([-90, -180], [90, 180], (2, 3, 2))
+    found = places.Origins(places.GLOBE, here, np.zeros(0, int), np.zeros((0, 0))).latency(there)
+    spots = [[{"lat": lat, "lon": lon} for lat, lon in side] for side in (here, there)]
+    assert found == pytest.approx(
+        np.array([[naive.distance(a, b) for a in spots[0]] for b in spots[1]])
+    )

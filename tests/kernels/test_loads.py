@@ -1,0 +1,57 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pubsub_udfs import bits
+from pubsub_udfs.assignment import census, flow, free_moves
+from pubsub_udfs.assignment.capacity import balance
+from tests import naive
+from tests.kernels import instances
+
+rngs = st.integers(0, 2**32).map(np.random.default_rng)
+
+
+@given(rngs, st.integers(1, 200), st.integers(1, 70))
+def test_the_flow_places_as_many_as_networkx(rng, rows, leaves):
+    eligible = bits.pack(instances.random_choices(rng, rows, leaves, 1 / leaves))
+    capacity = rng.integers(0, 2 * rows // leaves + 2, leaves)
+    net = flow.make_flow(bits.transpose(eligible, leaves), capacity, np.ones(rows, bool))
+    placed_all, leaf = flow.maximise(net), flow.holders(net, rows)
+    choices = instances.choices(eligible, leaves)
+    most = naive.placeable(choices, dict(enumerate(capacity)))
+    assert (leaf >= 0).sum() == most
+    assert placed_all == (most == rows)
+    assert (np.bincount(leaf[leaf >= 0], minlength=leaves) <= capacity).all()
+    assert all(at in [-1, *allowed] for at, allowed in zip(leaf, choices, strict=True))
+    jams = census.jams(census.take(eligible, rows), capacity)
+    assert sum(jam.stuck - capacity[jam.leaves].sum() for jam in jams) == rows - most
+
+
+@given(rngs, st.integers(1, 80), st.integers(1, 8))
+def test_the_least_load_factor_is_exact(rng, rows, leaves):
+    eligible = bits.pack(instances.random_choices(rng, rows, leaves, 0.1))
+    weights, choices = rng.integers(1, 5, leaves), instances.choices(eligible, leaves)
+    shares, least = (
+        weights / weights.sum(),
+        naive.least_load_factor(choices, dict(enumerate(weights))),
+    )
+    limit, leaf = balance(eligible, shares, 1.0)
+    assert limit.factor == pytest.approx(least)
+    assert (np.bincount(leaf, minlength=leaves) / (shares * rows)).max() == pytest.approx(least)
+    assert limit.stuck == sum(set(allowed) <= set(limit.bottleneck) for allowed in choices)
+    counted = census.combine([census.take(part, rows) for part in np.array_split(eligible, 3)])
+    assert census.least_factor(counted, shares, rows, 1.0).factor == pytest.approx(least)
+
+
+@given(rngs)
+def test_free_moves_clear_all_the_overload_that_can_be(rng):
+    fits = instances.random_choices(rng, 90, 6, 0.15)
+    covering, leaf, capacity = bits.pack(fits), fits.argmax(axis=1), rng.integers(8, 25, 6)
+    blocks = list(zip(np.split(covering, 3), np.split(leaf, 3), strict=True))
+    groups = [free_moves.group(*block, most=99) for block in blocks]
+    moves = free_moves.plan(groups, capacity - np.bincount(leaf, minlength=6))
+    moved = np.concatenate([free_moves.apply(*b, moves.get(i, [])) for i, b in enumerate(blocks)])
+    assert fits[np.arange(90), moved].all()
+    most = naive.placeable(instances.choices(covering, 6), dict(enumerate(capacity)))
+    assert np.minimum(np.bincount(moved, minlength=6), capacity).sum() == most
