@@ -23,7 +23,7 @@ BROKERS = pd.DataFrame(
 
 
 def plan_for(subscribers=SUBSCRIBERS, brokers=BROKERS, **options):
-    options = {"attributes": ["x"], "publisher": "hq", "effort": 0.1} | options
+    options = {"attributes": ["x"], "publisher": "hq", "effort": 0.1, "max_detour": 0} | options
     return pubsub.assign_subscribers(subscribers, brokers, **options)
 
 

@@ -92,7 +92,7 @@ def test_bandwidth_is_the_events_that_pass(request, names, weighted, path):
     subscribers, brokers = cases.subscribers(200, names), cases.brokers(cases.UNBALANCED)
     events = pd.DataFrame({name: subscribers[f"{name}_min"] + 0.5 for name in names})
     weights = np.arange(200.0) if weighted else np.full(200, 1 / 200)
-    subscribers.loc[:3, f"{names[0]}_max"] = [None, np.inf, None, None]
+    subscribers.loc[:3, f"{names[0]}_max"] = [np.nan, np.inf, np.nan, np.nan]
     given = events.assign(weight=weights) if weighted else events
     plan = plan_for(subscribers, brokers, names, events=given, max_detour=1)
     _, filters = naive.check_assignment(plan, cases.network(brokers), names, max_detour=1)

@@ -119,6 +119,13 @@ def transpose(sets: Bits, size: int) -> Bits:
     return out
 
 
+def select(sets: Bits, kept: Ints) -> Bits:
+    """The sets cut down to some members, which are numbered anew in that order."""
+    out = np.zeros((len(sets), words_for(len(kept))), np.int64)
+    _select(sets, kept, out)
+    return out
+
+
 def sizes(sets: Bits) -> Ints:
     out = np.zeros(len(sets), np.int64)
     _sizes(sets, out)
@@ -133,6 +140,13 @@ def _transpose(sets: Bits, out: Bits) -> None:
             while word:
                 out[w * 64 + lowest(word), row >> 6] |= 1 << (row & 63)
                 word &= word - 1
+
+
+@kernel
+def _select(sets: Bits, kept: Ints, out: Bits) -> None:
+    for row in range(len(sets)):
+        for i in range(len(kept)):
+            out[row, i >> 6] |= ((sets[row, kept[i] >> 6] >> (kept[i] & 63)) & 1) << (i & 63)
 
 
 @kernel

@@ -10,6 +10,8 @@ from pubsub_udfs.compiled import helper, inlined, kernel
 from pubsub_udfs.references import by_reference
 
 UNREACHED = -1
+_DEAD_END = -2
+_SOURCES_COMPARED = 4
 
 
 class Flow(NamedTuple):
@@ -87,11 +89,14 @@ def settle(flow: Flow, start: int) -> bool:
         depth = _label(flow)
         if depth < 0:
             return False
+        left = 0
+        for w in range(len(flow.waiting)):
+            left += bits.popcount(flow.waiting[w])
         for leaf in range(len(flow.room)):
-            while flow.level[leaf] == depth and flow.room[leaf] > 0 and _augment(flow, leaf):
-                pass
-        if bits.occupied_words(flow.waiting, flow.words) == 0:
-            return True
+            while flow.level[leaf] == depth and flow.room[leaf] > 0:
+                left -= _augment(flow, leaf, min(left, flow.room[leaf]))
+                if left == 0:
+                    return True
 
 
 @helper
@@ -217,38 +222,60 @@ def _meet(a: Bits, b: Bits, words_of_b: Ints, count: int) -> bool:
 
 
 @inlined
-def _movable(flow: Flow, rows: Bits, leaf: int) -> int:
-    cover, count = flow.cover[leaf], 0
-    for w in range(len(rows)):
-        count += bits.popcount(rows[w] & cover[w] & flow.counted[w])
-    flow.work[0] += 4 + len(rows) // 3
-    return count
+def _movable(flow: Flow, rows: Bits, count: int) -> int:
+    """How many of some rows are in the frontier, which has `count` occupied words."""
+    frontier, total = flow.frontier, 0
+    if count * 4 < len(rows):
+        for w in flow.words[:count]:
+            total += bits.popcount(rows[w] & frontier[w])
+    else:
+        for w in range(len(rows)):
+            total += bits.popcount(rows[w] & frontier[w])
+    flow.work[0] += 4 + min(count, len(rows) // 3)
+    return total
+
+
+@inlined
+def _widest_source(flow: Flow, leaf: int, wanted: int) -> tuple[int, int]:
+    """A leaf of the level below that can pass many rows to this one, and how many.
+    At level 0 the waiting rows are the source."""
+    frontier, cover, below = flow.frontier, flow.cover[leaf], flow.level[leaf] - 1
+    for w in range(len(frontier)):
+        frontier[w] = cover[w] & flow.counted[w]
+    count = bits.occupied_words(frontier, flow.words)
+    flow.work[0] += len(frontier) // 2
+    if below < 0:
+        return -1, _movable(flow, flow.waiting, count)
+    best, widest, seen = -1, 0, 0
+    for other in range(len(flow.room)):
+        if flow.level[other] == below:
+            width = _movable(flow, flow.held[other], count)
+            seen += width > 0
+            if width > widest:
+                best, widest = other, width
+            if widest >= wanted or seen == _SOURCES_COMPARED:
+                break
+    return best, widest
 
 
 @helper
-def _augment(flow: Flow, end: int) -> bool:
-    """Shift rows along one path of falling levels, from the waiting ones to leaf `end`."""
-    path, depth, amount = flow.path, flow.level[end], flow.room[end]
-    path[depth] = end
-    for step in range(depth - 1, -1, -1):
-        widest = 0
-        for leaf in range(len(flow.room)):
-            if flow.level[leaf] == step and widest < amount:
-                width = _movable(flow, flow.held[leaf], path[step + 1])
-                if width > widest:
-                    widest, path[step] = width, leaf
-        amount = min(amount, widest)
-        if amount == 0:
-            return False
-    amount = min(amount, _movable(flow, flow.waiting, path[0]))
-    if amount == 0:
-        return False
+def _augment(flow: Flow, end: int, amount: int) -> int:
+    """Shift up to `amount` rows along one path of rising levels, from the waiting ones to leaf
+    `end`, and return how many. If the path breaks off, that leaf is not tried again."""
+    path, depth, leaf = flow.path, flow.level[end], end
+    for step in range(depth, -1, -1):
+        path[step] = leaf
+        leaf, width = _widest_source(flow, leaf, amount)
+        if width == 0:
+            flow.level[path[step]] = _DEAD_END
+            return 0
+        amount = min(amount, width)
     for step in range(depth + 1):
         _save(flow, path[step])
     for step in range(depth, -1, -1):
         _shift(flow, flow.held[path[step - 1]] if step else flow.waiting, path[step], amount)
     flow.room[end] -= amount
-    return True
+    return amount
 
 
 @inlined

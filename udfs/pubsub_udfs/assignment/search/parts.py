@@ -16,6 +16,8 @@ from pubsub_udfs.assignment.filters import make_filters
 from pubsub_udfs.assignment.model import Tree, make_tree
 from pubsub_udfs.assignment.search.state import State, make_state
 
+_AFFINITY_ROWS = 2_000
+
 
 class Part(NamedTuple):
     state: State
@@ -55,11 +57,11 @@ def _tops(tree: Tree) -> Ints:
 def _affinity(state: State, home: Ints, subtree: Ints, count: int) -> Floats:
     """How many of each subtree's rows another could take as it stands."""
     net, size = state.flow, state.rows.demand.size
-    rows = np.arange(0, size, max(1, size // (20 * len(net.room))))
+    rows = np.arange(0, size, max(1, size // _AFFINITY_ROWS))
     covering = (net.cover[:, rows >> 6] >> (rows & 63)) & 1
     leaf, at = np.nonzero(covering)
-    shared = np.zeros((count, count))
-    np.add.at(shared, (home[rows[at]], subtree[leaf]), 1 / covering.sum(0)[at])
+    pairs = home[rows[at]] * count + subtree[leaf]
+    shared = np.bincount(pairs, 1 / covering.sum(0)[at], count**2).reshape(count, count)
     return shared + shared.T
 
 
@@ -86,7 +88,7 @@ def extract(state: State, leaf: Ints, brokers: Ints, rng: Ints) -> Part | None:
     if not len(rows):
         return None
     demand = state.rows.demand.take(rows)
-    eligible = bits.transpose(state.rows.eligible[leaves], size)[rows]
+    eligible = bits.select(demand.eligible, leaves)
     parent = np.where(tree.parent[brokers] < 0, -1, np.searchsorted(brokers, tree.parent[brokers]))
     slots = np.flatnonzero(np.isin(tree.broker_of, brokers))
     own_tree = make_tree(parent, np.diff(tree.first_slot)[brokers])

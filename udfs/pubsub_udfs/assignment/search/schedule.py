@@ -47,9 +47,11 @@ class Search:
         self._pool = Pool(task.demand, task.filters.tree, task.bottleneck)
         self._rng = np.random.default_rng(seed % 2**64)
         scale = effort * min(1, task.demand.size / _FULL_ROWS) ** 0.75
-        # Past ten times the usual number, stages grow only so that each stays short.
-        self.stages = math.ceil(_FULL_STAGES * min(math.sqrt(scale), max(10, scale / 10)))
+        # Among many leaves a stage is slow to set up, so there are fewer and longer ones.
         breadth = math.sqrt(max(1, task.filters.tree.leaves / 100))
+        # Past ten times the usual number, stages multiply only so that each stays short.
+        more = math.sqrt(scale) if scale < 100 else scale / 10
+        self.stages = math.ceil(_FULL_STAGES * more / breadth)
         self._work = _FULL_WORK * scale * breadth / max(1, self.stages)
         # These two are for every row of the pool, so sampled stages leave them alone.
         self._leaf = np.full(task.demand.size, -1)
