@@ -81,7 +81,8 @@ class Blocks(Generic[Block]):
     def rows(self, function: Callable[[Block], Report], kind: type[Report], ddl: str) -> DataFrame:
         """A frame whose columns are the fields of each block's report."""
         if not isinstance(self.stored, list):
-            return self._inputs.mapInArrow(partial(passes.rows, function, self.kind), ddl)
+            rows = self._inputs.mapInArrow(partial(passes.rows, function, self.kind), ddl)
+            return rows.hint("shuffle_hash")  # to be joined without sorting
         reports = [(pack(function(block)),) for block in self.stored]
         packed = from_rows(self.workspace.spark, reports, block=BinaryType())
         rows = packed.mapInArrow(partial(passes.rows, None, kind), ddl)

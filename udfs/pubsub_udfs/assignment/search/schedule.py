@@ -10,10 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pubsub_udfs import bits, chance
+from pubsub_udfs import chance
 from pubsub_udfs.arrays import Flags, Floats, Ints
 from pubsub_udfs.assignment import census, flow
-from pubsub_udfs.assignment.coverage import leaf_covers
 from pubsub_udfs.assignment.filters import Filters, make_filters
 from pubsub_udfs.assignment.model import Demand
 from pubsub_udfs.assignment.search import parts
@@ -62,15 +61,6 @@ class Search:
         if extra.size:
             self._leaf = np.r_[self._leaf, np.full(extra.size, -1)][self._pool.add(extra)]
             self._best = None
-
-    def shed(self, jam: Ints, fraction: float) -> None:
-        """Make some leaves give up a fraction of the rows that now fit only among them."""
-        rows, capacity = self._pool.rows, self._task.capacity.copy()
-        cover = leaf_covers(rows, self._task.filters.tree, self.rects)
-        covering = bits.transpose(cover, rows.demand.size)
-        kept = (census.within(covering, jam) & self._pool.counted).sum() * (1 - fraction)
-        capacity[jam] *= min(1.0, kept / max(1.0, capacity[jam].sum()))
-        self._task, self._best = self._task._replace(capacity=capacity), None
 
     def run_stage(self, stage: int, threads: Executor) -> float:
         """Return the cost reached."""
