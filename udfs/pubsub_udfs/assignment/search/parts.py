@@ -62,7 +62,7 @@ def _affinity(state: State, home: Ints, subtree: Ints, count: int) -> Floats:
     leaf, at = np.nonzero(covering)
     pairs = home[rows[at]] * count + subtree[leaf]
     shared = np.bincount(pairs, 1 / covering.sum(0)[at], count**2).reshape(count, count)
-    return shared + shared.T
+    return np.asarray(shared + shared.T, float)
 
 
 def _chain(affinity: Floats, leaves: Ints, count: int, rng: np.random.Generator) -> Ints:
