@@ -61,6 +61,20 @@ def test_ids_and_bounds_keep_their_types_and_every_digit(spark):
     assert plan.filters.dtypes[1:] == subscribers.dtypes[3:]
 
 
+def test_pandas_columns_of_any_kind_pass_through(spark):
+    skipped_hour = pd.Timestamp("2024-03-10 02:30")
+    extra = {"at": skipped_hour, "month": pd.Period("2024-03"), "band": pd.cut([1, 2, 3, 4], 2)}
+    spark.conf.set("spark.sql.session.timeZone", "America/New_York")
+    try:
+        plan = plan_for(
+            **subscribers(**extra), **brokers(max_filters=[0, 1, 1]), load_factor=Decimal(2)
+        )
+        row = plan.assignments.selectExpr("string(at)", "month").first()
+    finally:
+        spark.conf.unset("spark.sql.session.timeZone")
+    assert tuple(row) == ("2024-03-10 03:30:00", "2024-03")
+
+
 SITES = {
     "subscribers": SUBSCRIBERS[["id", "x_min", "x_max"]].assign(site=["a", "a", "b", "asia"]),
     "brokers": BROKERS[["id"]].assign(site=BROKERS.id),

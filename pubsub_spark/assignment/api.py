@@ -23,10 +23,11 @@ SEQUENTIAL_ROWS = 5_000_000
 class Method(NamedTuple):
     solve: Callable[[Problem], Solution]
     sequential: bool = False
+    explains_load: bool = False  # it warns by itself when it has to raise the load factor
 
 
 METHODS = {
-    "auto": Method(auto.solve),
+    "auto": Method(auto.solve, explains_load=True),
     "greedy": Method(baselines.greedy, sequential=True),
     "online": Method(baselines.online, sequential=True),
     "ignore_latency": Method(baselines.ignore_latency, sequential=True),
@@ -132,6 +133,8 @@ def assign_subscribers(
     if broken := plan.summary.violations:
         counts = ", ".join(f"{kind}: {count:,}" for kind, count in broken.items())
         warn(f"method={method!r} broke some limits ({counts}). plan.problems names the offenders.")
+    elif not chosen.explains_load and plan.summary.load_factor > settings.load_factor * (1 + 1e-9):
+        warn(f"method={method!r} reached a load factor of {plan.summary.load_factor:.4g}.")
     return plan
 
 

@@ -17,7 +17,7 @@ from pubsub_udfs.assignment import greedy as kernels
 from pubsub_udfs.assignment import nearest as last_hop
 from pubsub_udfs.assignment.block import Block, merge
 from pubsub_udfs.assignment.capacity import LoadLimit
-from pubsub_udfs.assignment.placement import Loads
+from pubsub_udfs.assignment.placement import Loads, given_leaves
 
 
 def online(problem: Problem) -> Solution:
@@ -91,7 +91,6 @@ def _all_rows(problem: Problem) -> tuple[list[Block], Block, Ints]:
 
 
 def _with_leaves(problem: Problem, parts: list[Block], leaf: Ints) -> Blocks[Block]:
-    leaves = np.split(leaf, np.cumsum([len(part.key) for part in parts])[:-1])
-    return problem.blocks.on_driver(
-        [part._replace(leaf=own) for part, own in zip(parts, leaves, strict=True)]
-    )
+    leaves = np.split(leaf.astype(np.int16), np.cumsum([len(part.key) for part in parts])[:-1])
+    by_block = {part.number: own for part, own in zip(parts, leaves, strict=True)}
+    return problem.blocks.update(partial(given_leaves, by_block), Loads)[0]

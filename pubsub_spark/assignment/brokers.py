@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from pyspark.sql import Column, Row
+from pyspark.sql import Row
 from pyspark.sql import functions as F
 from pyspark.sql.types import DataType
 
@@ -50,8 +50,7 @@ def read_brokers(
     position = {name: i for i, name in enumerate(ordered)} | {root: -1}
     by_name = {row.name: row for row in rows}
     rows = [by_name[name] for name in ordered]
-    if crowded := [row.name for row in rows if row.max_filters > MAX_FILTERS]:
-        raise LimitError(f"max_filters is over the limit of {MAX_FILTERS} for {some(crowded)}.")
+    _check_max_filters(rows)
     tree = make_tree(
         np.array([position[parents[name]] for name in ordered]),
         np.array([int(row.max_filters) for row in rows]),
@@ -77,6 +76,7 @@ def _collect(table: Table, kind: str, max_filters: int) -> list[Row]:
     table.accept_renames(["id", "parent", "weight", "max_filters", *PLACE_COLUMNS])
     name = table.identify()
     weight = table.amount("weight") if table.has("weight") else F.lit(None)
+    own_max = table.number("max_filters") if table.has("max_filters") else F.lit(None)
     rows = table.collect(
         MAX_BROKERS,
         id=table.raw("id"),
@@ -84,7 +84,7 @@ def _collect(table: Table, kind: str, max_filters: int) -> list[Row]:
         parent=table.text("parent", required=False) if table.has("parent") else F.lit(None),
         place=read_place(table, kind),
         weight=F.coalesce(weight, F.lit(1.0)),
-        max_filters=F.coalesce(_own_max_filters(table), F.lit(float(max_filters))),
+        max_filters=F.coalesce(own_max, F.lit(float(max_filters))),
     )
     names, counts = np.unique([row.name for row in rows], return_counts=True)
     if repeated := sorted(names[counts > 1].tolist(), key=id_order):
@@ -97,19 +97,15 @@ def _collect(table: Table, kind: str, max_filters: int) -> list[Row]:
     return rows
 
 
-def _own_max_filters(table: Table) -> Column:
-    if not table.has("max_filters"):
-        return F.lit(None)
-    value = table.number("max_filters")
-    # The publisher has no filter, so a 0 there is as natural as a null.
-    is_root = table.text("parent", required=False).isNull() if table.has("parent") else F.lit(False)
-    table.require(
-        is_root | ((value >= 1) & (value == F.rint(value))),
-        f"a {table.title('max_filters')} that is not a whole number from 1 up",
-        "Leave it null to use the max_filters option.",
-        value,
-    )
-    return value
+def _check_max_filters(rows: list[Row]) -> None:
+    """The publisher has no filter, so its value does not matter and is not among these."""
+    if bad := [row.name for row in rows if row.max_filters < 1 or row.max_filters % 1]:
+        raise InputError(
+            f"brokers: {plural(len(bad), 'row')} with a 'max_filters' that is not a whole number "
+            f"from 1 up ({some(bad)}). Leave it null to use the max_filters option."
+        )
+    if crowded := [row.name for row in rows if row.max_filters > MAX_FILTERS]:
+        raise LimitError(f"max_filters is over the limit of {MAX_FILTERS} for {some(crowded)}.")
 
 
 def _parents(table: Table, rows: list[Row], publisher: object) -> tuple[str, dict[str, str]]:

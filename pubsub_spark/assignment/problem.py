@@ -54,11 +54,11 @@ class Settings:
 
     def __post_init__(self) -> None:
         bound_columns(self.attributes)
-        options.number("max_detour", self.max_detour, least=0, infinite=True)
+        self._keep_number("max_detour", 0)
         options.whole_number("max_filters", self.max_filters, least=1)
-        options.number("load_factor", self.load_factor, least=1, infinite=True)
+        self._keep_number("load_factor", 1)
         if self.max_load_factor is not None:
-            most = options.number("max_load_factor", self.max_load_factor, least=1, infinite=True)
+            most = self._keep_number("max_load_factor", 1)
             if most < self.load_factor:
                 raise InputError(
                     f"max_load_factor={most:g} is below load_factor={self.load_factor:g}. "
@@ -66,6 +66,12 @@ class Settings:
                 )
         if not isinstance(self.prefix, str):
             raise InputError(f"prefix must be a string, not {self.prefix!r}.")
+
+    def _keep_number(self, name: str, least: float) -> float:
+        """As a float, whatever kind of number it came as."""
+        value = options.number(name, getattr(self, name), least=least, infinite=True)
+        object.__setattr__(self, name, value)
+        return value
 
 
 @dataclass(frozen=True)
@@ -154,9 +160,7 @@ def read_problem(
         rows = join_assignments(subscribers, text, tables["assignments"], brokers, run.workspace)
 
     run.progress.update("latencies", 0.05)
-    routes = Routes(
-        brokers.last_hop, brokers.upstream, brokers.shares > 0, float(settings.max_detour)
-    )
+    routes = Routes(brokers.last_hop, brokers.upstream, brokers.shares > 0, settings.max_detour)
     build = partial(block.build, routes, traffic.scale)
     count = _block_count(found["rows"], len(numbers), brokers.tree.leaves)
     for salt in itertools.count():

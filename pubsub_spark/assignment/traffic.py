@@ -8,20 +8,23 @@ import numpy as np
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from pubsub_spark.errors import InputError
+from pubsub_spark.errors import InputError, LimitError
 from pubsub_spark.runtime.run import Run
 from pubsub_spark.runtime.transfer import collect_numbers
 from pubsub_spark.tables.attributes import Attribute, read_point
 from pubsub_spark.tables.table import Table
 from pubsub_udfs.arrays import Floats
 from pubsub_udfs.assignment import boxes, measure, traffic
-from pubsub_udfs.assignment.filters import broker_costs, make_filters
 from pubsub_udfs.assignment.measure import Measure, Scale
 from pubsub_udfs.assignment.model import Tree
+from pubsub_udfs.assignment.union import union_volume
 
 DRIVER_EVENTS = 200_000
 # Among fractional values, a point is as wide as this part of its attribute's extent.
 _POINT_WIDTH = 1e-3
+# Among whole numbers it is 1 wide, unless a double would lose that beside the extent.
+_LEAST_WIDTH = 1e-9
+_UNION_STEPS = 200_000
 
 
 @dataclass(frozen=True)
@@ -44,9 +47,19 @@ class Traffic:
             sums = parts.groupBy("broker").agg(F.sum("weight").alias("weight"))
             found = collect_numbers(sums, len(tree.parent), "brokers")
             return found.sort_values("broker")["weight"].to_numpy()
-        scaled = self.scale.boxes(*boxes.to_bounds(rects))
-        scaled[rects[:, 0] == boxes.EMPTY] = boxes.EMPTY
-        return broker_costs(make_filters(tree, self.measure, scaled)) * self.per_measure
+        return np.array([self._volume(own) for own in np.split(rects, tree.first_slot[1:-1])])
+
+    def _volume(self, rects: Floats) -> float:
+        (low, high), scale = boxes.to_bounds(rects), self.scale
+        start = np.where(np.isinf(low), np.minimum(scale.low, high), low) - scale.low
+        end = np.where(np.isinf(high), np.maximum(scale.high, low), high) - scale.low
+        volume = union_volume(boxes.from_bounds(start, end + scale.padding), _UNION_STEPS)
+        if volume is None:
+            raise LimitError(
+                f"A filter of {len(rects):,} rectangles overlaps itself in too many ways to "
+                "measure its volume. Pass events= to measure traffic instead."
+            )
+        return volume
 
 
 def extent_aggregates(attributes: list[Attribute]) -> dict[str, Column]:
@@ -86,7 +99,9 @@ def _extent(found: dict[str, Any], i: int) -> tuple[float, float, float]:
     low, high = min(finite), max(finite)
     if not (found[f"points{i}"] or ends[1] == high or ends[2] == low):
         return low, high, 0.0
-    return low, high, (high - low) * _POINT_WIDTH if found[f"fractions{i}"] and high > low else 1.0
+    if found[f"fractions{i}"] and high > low:
+        return low, high, (high - low) * _POINT_WIDTH
+    return low, high, max(1.0, (high - low) * _LEAST_WIDTH)
 
 
 def event_traffic(table: Table, attributes: list[Attribute], run: Run) -> Traffic:

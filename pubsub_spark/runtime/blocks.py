@@ -23,6 +23,8 @@ Block = TypeVar("Block")
 Report = TypeVar("Report")
 
 _STORED = "number long, block binary, report binary"
+# Few enough for a driver with the default heap of 1 GB.
+_BLOCKS_PER_COLLECT = 4
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,11 @@ class Blocks(Generic[Block]):
     def first(self, count: int) -> list[Block]:
         if isinstance(self.stored, list):
             return self.stored[:count]
-        return _collect(self.stored.where(F.col("number") < count), "block", self.kind)
+        blocks: list[Block] = []
+        for start in range(0, count, _BLOCKS_PER_COLLECT):
+            some = F.col("number").between(start, min(count, start + _BLOCKS_PER_COLLECT) - 1)
+            blocks += _collect(self.stored.where(some), "block", self.kind)
+        return blocks
 
     def survey(self, function: Callable[[Block], Report], kind: type[Report]) -> list[Report]:
         """One report for each block, in the blocks' order."""

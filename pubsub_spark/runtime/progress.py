@@ -21,7 +21,7 @@ class Progress:
 
     def update(self, phase: str, done: float, cost: float | None = None) -> None:
         """`done` is the fraction of the whole run; the bar never moves back."""
-        if self._bar is None:
+        if self._bar is None or self._bar.disable:  # as by TQDM_DISABLE
             return
         self._bar.set_description_str(phase, refresh=not self._bar.desc.startswith(phase))
         if cost is not None:

@@ -7,6 +7,7 @@ import uuid
 from functools import cached_property
 from pathlib import Path
 
+from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.types import NullType
@@ -69,7 +70,13 @@ class Workspace:
         stored = frame.drop(*untyped)  # Parquet has no type for them
         self._check_writable(path)
         self._files.append((path, None))
-        stored.write.mode("overwrite").parquet(path)
+        try:
+            stored.write.mode("overwrite").parquet(path)
+        except AnalysisException as error:
+            raise InputError(
+                f"scratch holds tables as Parquet, which refused a column's type. Cast or drop "
+                f"that column. _0 is a table's first: {error}"
+            ) from error
         copy = self.spark.read.schema(stored.schema).parquet(path)
         copy = copy.select(*[F.lit(None).alias(c) if c in untyped else c for c in frame.columns])
         self._files[-1] = (path, copy)

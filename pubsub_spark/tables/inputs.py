@@ -6,6 +6,8 @@ from typing import Any, TypeAlias
 import pandas as pd
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
+from pyspark.sql.pandas.types import from_arrow_type
 
 from pubsub_spark.errors import InputError, some
 from pubsub_spark.runtime.transfer import from_arrow
@@ -72,17 +74,34 @@ def _check_renames(columns: Renames | None, tables: list[str]) -> Renames:
 
 def _from_pandas(spark: SparkSession, name: str, frame: pd.DataFrame) -> DataFrame:
     """Through Arrow, so that types and gaps do not depend on the session's settings."""
-    arrays = []
-    for title, values in frame.items():
+    arrays, columns = [], []
+    for i, (title, values) in enumerate(frame.items()):
         try:
-            arrays.append(_for_spark(pa.array(values, from_pandas=True)))
-        except (pa.ArrowException, OverflowError) as error:
+            array = _for_spark(pa.array(_plain(values), from_pandas=True))
+            from_arrow_type(array.type)
+        except (pa.ArrowException, OverflowError, TypeError) as error:
             raise InputError(
                 f"{name}: column {title!r} has no single type that Spark can hold ({error}). "
                 "Convert it with astype()."
             ) from error
+        column = F.col(f"_{i}")
+        if pa.types.is_timestamp(array.type) and array.type.tz is None:
+            # Spark itself applies the session's zone, and so settles the hours that clocks skip.
+            array = array.cast(pa.timestamp("us", "UTC"))
+            column = F.to_utc_timestamp(column, F.current_timezone())
+        arrays.append(array)
+        columns.append(column.alias(str(title)))
     table = pa.table(arrays, names=[f"_{i}" for i in range(len(arrays))])
-    return from_arrow(spark, table).toDF(*map(str, frame.columns))
+    return from_arrow(spark, table).select(*columns)
+
+
+def _plain(values: pd.Series) -> pd.Series:
+    """Periods and intervals, which Spark does not have, become their text."""
+    kind = values.dtype
+    kind = kind.categories.dtype if isinstance(kind, pd.CategoricalDtype) else kind
+    if isinstance(kind, pd.PeriodDtype | pd.IntervalDtype):
+        return values.astype(str).where(values.notna())
+    return values.astype("float32") if kind == "float16" else values
 
 
 def _for_spark(array: pa.Array) -> pa.Array:

@@ -31,6 +31,8 @@ def place_kind(tables: list[Table], latencies: Table | None) -> str:
 def _kind_by_columns(table: Table) -> str:
     globe = table.has("lat") and table.has("lon")
     space = table.has("location") and isinstance(table.type("location"), T.ArrayType)
+    # An empty pandas column has no type.
+    space |= not globe and table.has("location") and isinstance(table.type("location"), T.NullType)
     if globe and space:
         raise InputError(f"{table.name} has both lat/lon and a location array. Drop one of them.")
     if globe or space:
@@ -47,7 +49,7 @@ def read_place(table: Table, kind: str, coordinates: int | None = None) -> Colum
         return F.array(site_key(table, "site"))
     if kind == GLOBE:
         return F.array(_degrees(table, "lat", 90), _degrees(table, "lon", 360))
-    element = table.type("location").elementType  # type: ignore[attr-defined]
+    element = getattr(table.type("location"), "elementType", T.NullType())
     if not isinstance(element, T.NumericType | T.StringType | T.NullType):
         raise table.wrong_type("location", "an array of numbers")
     title, raw = table.title("location"), table.raw("location")

@@ -60,6 +60,11 @@ def test_every_kind_of_violation_is_counted_and_named():
     assert plan.summary.violations == {kind: 1 for kind, *_ in offenders}
 
 
+def test_deployed_filters_count_in_full_however_they_overlap():
+    filters = pd.DataFrame({"broker": "near", "x_min": range(900), "x_max": range(1000, 1900)})
+    assert evaluate(["near"] * 6, filters=filters).summary.bandwidth == 1899
+
+
 def test_load_is_a_violation_only_if_it_could_have_been_lower():
     assert evaluate(["near"] * 6, filters="none").summary.violations == {}
     plan = evaluate(["near"] * 6, filters="none", max_detour=100)

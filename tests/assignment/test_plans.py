@@ -159,8 +159,8 @@ def test_a_time_limit_still_gives_a_valid_plan():
     assert plan.summary.stopped_early
 
 
-def test_no_subscribers_give_an_empty_plan(spark):
-    empty = spark.createDataFrame(cases.subscribers(1)).limit(0)
+def test_no_subscribers_give_an_empty_plan():
+    empty = cases.subscribers(1)[:0]
     plan = plan_for(empty, cases.brokers(cases.FLAT))
     assert (plan.summary.bandwidth, plan.assignments.count(), plan.filters.count()) == (0, 0, 0)
     assert plan.assignments.columns == [*empty.columns, "broker", "latency", "detour"]

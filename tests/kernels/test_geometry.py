@@ -9,6 +9,7 @@ from pubsub_udfs.assignment.box_index import index_rows
 from pubsub_udfs.assignment.coverage import leaf_covers
 from pubsub_udfs.assignment.filters import broker_costs, make_filters
 from pubsub_udfs.assignment.traffic import passing_weight
+from pubsub_udfs.assignment.union import union_volume
 from tests import naive
 from tests.kernels import instances
 
@@ -21,6 +22,7 @@ def test_a_filter_costs_the_volume_of_its_union(rng, dims, slots):
     tree = instances.empty_filters([-1], slots, dims).tree
     [cost] = broker_costs(make_filters(tree, measure.volume(), rects))
     assert cost == pytest.approx(naive.union_volume(instances.rectangles(rects)))
+    assert union_volume(rects, 1000) == pytest.approx(cost)
 
 
 @given(rngs, st.integers(1, 4))

@@ -75,6 +75,11 @@ def count_loads(leaves: int, leaf: Ints) -> Loads:
     return Loads(np.bincount(leaf[leaf >= 0], minlength=leaves))
 
 
+def given_leaves(leaves: dict[int, np.ndarray], block: Block) -> tuple[Block, Loads]:
+    leaf = leaves[block.number].astype(np.int64)
+    return block._replace(leaf=leaf), count_loads(0, leaf)
+
+
 def decode(codes: Ints, leaves: int) -> tuple[Ints, Ints, Ints]:
     """The leaf that an offer's rows are at, the one that they could move to, and the grade."""
     return codes // GRADES // leaves, codes // GRADES % leaves, codes % GRADES
