@@ -1,6 +1,7 @@
 """Time, memory and bandwidth of subscriber assignment, on tables where no two rows agree."""
 
 import argparse
+from functools import partial
 
 from harness import header, on_disk, peak_gigabytes, row, session, timed
 from pyspark.ml.clustering import KMeans
@@ -24,7 +25,9 @@ def main() -> None:
     def table(count: int) -> DataFrame:
         return on_disk(pubsub.workloads.clustered(spark, count, attributes=len(names)))
 
-    def solve(subscribers: DataFrame, method: str, effort: float = 1) -> list[object]:
+    def solve(
+        subscribers: DataFrame, brokers: DataFrame, method: str, effort: float
+    ) -> list[object]:
         if method == "kmeans":
             bounds = [f"{name}_{end}" for name in names for end in ("min", "max")]
             features = VectorAssembler(inputCols=bounds, outputCol="features")
@@ -37,11 +40,12 @@ def main() -> None:
 
     # Large enough, for a large run, to compile the kernels that executors use.
     warm_up = table(min(options.subscribers, 210_000))
+    few_brokers = pubsub.workloads.brokers(spark, min(options.brokers, 100))
     subscribers = table(options.subscribers)
     header("Method", "Seconds", "Bandwidth", "Lower bound", "Load factor", "Driver peak, GB")
     for method in options.methods:
-        solve(warm_up.limit(1000) if method == "kmeans" else warm_up, method, effort=0.01)
-        figures, seconds = timed(lambda method=method: solve(subscribers, method))
+        solve(warm_up.limit(1000) if method == "kmeans" else warm_up, few_brokers, method, 0.01)
+        figures, seconds = timed(partial(solve, subscribers, brokers, method, 1))
         row(method, seconds, *figures, peak_gigabytes())
 
 

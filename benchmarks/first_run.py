@@ -1,6 +1,7 @@
 """How long the first plan takes to compile its kernels, from an empty cache."""
 
 import os
+import statistics
 import tempfile
 
 
@@ -21,8 +22,8 @@ def main() -> None:
         compiling: list[float] = []
         with event.install_timer("numba:compile", compiling.append):
             first = timed(plan)[1]
-        header("First plan, seconds", "Of which compiling", "Third plan")
-        row(first, sum(compiling), [timed(plan)[1] for _ in range(2)][-1])
+        header("First plan, seconds", "Of which compiling", "Median of the next nine")
+        row(first, sum(compiling), statistics.median(timed(plan)[1] for _ in range(9)))
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ from scipy.sparse.csgraph import dijkstra
 from pubsub_spark.assignment.problem import Problem
 from pubsub_spark.runtime.blocks import Blocks
 from pubsub_udfs import bits
-from pubsub_udfs.arrays import Floats, Ints
+from pubsub_udfs.arrays import Bits, Floats, Ints
 from pubsub_udfs.assignment import free_moves, placement
 from pubsub_udfs.assignment.block import Block
 from pubsub_udfs.assignment.capacity import LoadLimit, raised
@@ -33,7 +33,7 @@ def place_all(
     filters, groups = problem.filters(rects), problem.sets_per_block
     room_per_row = problem.capacities(limit.factor) / problem.size
     step: Step = partial(placement.place, filters, room_per_row, limit.bottleneck, groups)
-    given = blocks
+    given, overload, stalls = blocks, np.inf, 0
     for number in itertools.count():
         moved, reports = blocks.update(step, Standing)
         if blocks is not given:
@@ -41,6 +41,12 @@ def place_all(
         blocks, standing = moved, _combined(reports)
         # Free moves are planned, and so must be made, under the filters that found the groups.
         reported, filters = filters, _grown(problem, standing.rects)
+        before, overload = (
+            overload,
+            (standing.load - problem.capacities(limit.factor)).clip(0).sum(),
+        )
+        stalls += overload > before / 2
+        standing = standing._replace(fits=_trusted_fits(reports, stalls))
         limit, guide = _guide(problem, standing, limit, number)
         if (guide.room >= 0).all():
             break
@@ -70,8 +76,16 @@ def _combined(reports: list[Standing]) -> Standing:
         load=np.sum([report.load for report in reports], axis=0),
         rects=np.max([report.rects for report in reports], axis=0),
         may_move=np.bitwise_or.reduce([report.may_move for report in reports]),
-        fits=np.bitwise_or.reduce([report.fits for report in reports]),
     )
+
+
+def _trusted_fits(reports: list[Standing], stalls: int) -> Bits:
+    """The free moves to count on. Rounds stall on ways out that only a few rows have, so after
+    one we count only on those that every block has, and after more on none."""
+    fits = np.array([report.fits for report in reports])
+    if stalls > 2:
+        return np.zeros_like(fits[0])
+    return (np.bitwise_and if stalls else np.bitwise_or).reduce(fits)
 
 
 def _guide(

@@ -28,6 +28,7 @@ _LEAST_SAMPLE = 2_000
 _PART_LEAVES, _LEAST_SPLIT = 50, 32
 # The work at effort 1 on this many rows or more, and a hundred leaves.
 _FULL_WORK, _FULL_ROWS, _FULL_STAGES = 6e9, 16_000, 100
+_LEAST_WORK = 0.02
 
 
 class Task(NamedTuple):
@@ -45,7 +46,7 @@ class Search:
         self._task, self._seed = task, seed
         self._pool = Pool(task.demand, task.filters.tree, task.bottleneck)
         self._rng = np.random.default_rng(seed % 2**64)
-        scale = effort * min(1, task.demand.size / _FULL_ROWS) ** 0.75
+        scale = effort * min(1, max(_LEAST_WORK, task.demand.size / _FULL_ROWS))
         # Among many leaves a stage is slow to set up, so there are fewer and longer ones.
         breadth = math.sqrt(max(1, task.filters.tree.leaves / 100))
         # Past ten times the usual number, stages multiply only so that each stays short.
