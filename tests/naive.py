@@ -1,5 +1,6 @@
 """Slow, obvious versions of what the library computes. They share no code with it."""
 
+import functools
 import itertools
 import math
 from collections import Counter
@@ -106,3 +107,41 @@ def check_assignment(plan, network, names, *, max_detour=0.3, max_filters=3):
     load_factor = max(load / (per_weight * network.weights[b]) for b, load in loads.items())
     assert math.isclose(plan.summary.load_factor, load_factor)
     return rows, filters
+
+
+def hull(rectangles):
+    return [(min(s)[0], max(high for _, high in s)) for s in zip(*rectangles, strict=True)]
+
+
+def _filters(held, slots):
+    """Every way to put some rectangles into at most so many groups, as the groups' hulls."""
+    found = set()
+    for labels in itertools.product(range(slots), repeat=len(held)):
+        groups = ([r for r, own in zip(held, labels, strict=True) if own == g] for g in set(labels))
+        found.add(frozenset(tuple(hull(group)) for group in groups))
+    return found
+
+
+def least_bandwidth(interests, choices, parent, slots, capacity, measure=union_volume):
+    """By brute force. Brokers are numbered, children first, and -1 is the publisher."""
+
+    @functools.cache
+    def options(broker, served):
+        """The least cost of a subtree, for each filter that its top may have."""
+        below = [options(child, served) for child, above in enumerate(parent) if above == broker]
+        own = {tuple(interests[row]) for row, leaf in enumerate(served) if leaf == broker}
+        least = {}
+        for picks in itertools.product(*(found.items() for found in below)):
+            held = own.union(*(rects for rects, _ in picks))
+            for rects in filters(frozenset(held), slots[broker]):
+                cost = price(rects) + sum(cost for _, cost in picks)
+                least[rects] = min(cost, least.get(rects, math.inf))
+        return least
+
+    filters = functools.cache(lambda held, most: _filters(list(held), most))
+    price = functools.cache(lambda rects: measure(list(rects)) if rects else 0)
+    return min(
+        sum(min(options(b, served).values()) for b, above in enumerate(parent) if above < 0)
+        for served in itertools.product(*choices)
+        if all(load <= capacity[leaf] for leaf, load in Counter(served).items())
+    )

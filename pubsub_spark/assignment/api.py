@@ -2,15 +2,16 @@
 
 import os
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Literal, NamedTuple
 
 from pyspark.sql import DataFrame
 
-from pubsub_spark.assignment import auto, baselines, deployed, rectangles
+from pubsub_spark.assignment import auto, baselines, bound, deployed, exact, load, rectangles, slp
 from pubsub_spark.assignment.plan import AssignmentPlan
 from pubsub_spark.assignment.problem import Problem, Settings, Solution, read_problem
 from pubsub_spark.assignment.scoring import Given, score
-from pubsub_spark.errors import InputError, warn
+from pubsub_spark.errors import InputError, some, warn
 from pubsub_spark.runtime import options
 from pubsub_spark.runtime.run import Run
 from pubsub_spark.tables.attributes import AttributeSpec
@@ -22,17 +23,19 @@ SEQUENTIAL_ROWS = 5_000_000
 
 class Method(NamedTuple):
     solve: Callable[[Problem], Solution]
-    sequential: bool = False
-    explains_load: bool = False  # it warns by itself when it has to raise the load factor
+    max_rows: int | None = None
+    bounded: bool = False  # it finds the least load factor, and its plan comes with a bound
 
 
 METHODS = {
-    "auto": Method(auto.solve, explains_load=True),
-    "greedy": Method(baselines.greedy, sequential=True),
-    "online": Method(baselines.online, sequential=True),
-    "ignore_latency": Method(baselines.ignore_latency, sequential=True),
+    "auto": Method(auto.solve, bounded=True),
+    "slp": Method(slp.solve, bounded=True),
+    "exact": Method(exact.solve, exact.MAX_SUBSCRIBERS),
+    "greedy": Method(baselines.greedy, SEQUENTIAL_ROWS),
+    "online": Method(baselines.online, SEQUENTIAL_ROWS),
+    "ignore_latency": Method(baselines.ignore_latency, SEQUENTIAL_ROWS),
     "nearest": Method(baselines.nearest),
-    "nearest_capped": Method(baselines.nearest_capped, sequential=True),
+    "nearest_capped": Method(baselines.nearest_capped, SEQUENTIAL_ROWS),
     "balance": Method(baselines.balance),
 }
 
@@ -52,6 +55,12 @@ def assign_subscribers(
     prefix: str = "",
     columns: Renames | None = None,
     method: str = "auto",
+    epsilon: float | None = None,
+    coreset_size: int | None = None,
+    load_sample: int | None = None,
+    super_interests: int | None = None,
+    latency_threshold: float | None = None,
+    max_rounds: int | None = None,
     seed: int = 0,
     effort: float = 1.0,
     time_limit: float | None = None,
@@ -68,7 +77,7 @@ def assign_subscribers(
     An `auto` plan always meets the latency, nesting and filter limits. It meets `load_factor`
     if any plan can, and otherwise has the least possible and warns. Its search takes a fixed
     number of steps on a bounded sample; the rest is linear in subscribers times brokers, and
-    runs on Spark.
+    runs on Spark. `summary.lower_bound` is proven: no plan within the limits costs less.
 
     Args:
         subscribers: `id`, a place, `<attr>_min` and `<attr>_max` for each attribute, and
@@ -88,8 +97,16 @@ def assign_subscribers(
         max_load_factor: The load factor past which to raise an error rather than warn.
         prefix: Goes before the names of the columns that the plan adds.
         columns: Our column names mapped to yours: `{"subscribers": {"id": "device_id"}}`.
-        method: "auto", or a baseline from the paper: "greedy", "online", "ignore_latency",
-            "nearest", "nearest_capped" or "balance". A baseline that breaks a limit warns.
+        method: "auto"; "exact", for small cases; the paper's "slp"; or one of its baselines,
+            "greedy", "online", "ignore_latency", "nearest", "nearest_capped" or "balance".
+            A baseline that breaks a limit warns.
+        epsilon: For "slp", as are the next five: how much wider its filters are made to cover
+            everyone. By default 0.2 over the number of attributes.
+        coreset_size: Its first guess at the coreset's size. By default the number of brokers.
+        load_sample: Subscribers drawn for each broker, to stand for load: 10, or 20 in a tree.
+        super_interests: Clusters for each broker, from which rectangles are made: 5.
+        latency_threshold: The part of a subtree's leaves that must be near enough: 0.5.
+        max_rounds: Linear programs at each broker: 8, times `effort`.
         seed: The same rows, options and seed give the same plan, however they are partitioned.
         effort: Scales the number of steps in the search.
         time_limit: Seconds from the start of the call after which the search stops.
@@ -115,6 +132,13 @@ def assign_subscribers(
         29
     """
     chosen = options.choice("method", method, METHODS)
+    tuning = slp.Options(
+        epsilon, coreset_size, load_sample, super_interests, latency_threshold, max_rounds
+    )
+    if method == "slp":
+        chosen = chosen._replace(solve=partial(slp.solve, options=tuning))
+    elif given := tuning.given():
+        raise InputError(f"{some(given)}: only for method='slp', not {method!r}.")
     settings = Settings(
         attributes, publisher, max_detour, max_filters, load_factor, max_load_factor, prefix
     )
@@ -126,15 +150,16 @@ def assign_subscribers(
     with Run(
         spark, seed=seed, effort=effort, time_limit=time_limit, progress=progress, scratch=scratch
     ) as run:
-        problem = read_problem(
-            tables, settings, run, SEQUENTIAL_ROWS if chosen.sequential else None
-        )
-        plan = score(problem, chosen.solve(problem) if problem.size else problem.unsolved(), method)
+        problem = read_problem(tables, settings, run, chosen.max_rows)
+        solution = chosen.solve(problem) if problem.size else problem.unsolved()
+        with bound.proving(problem, solution, chosen.bounded) as proof:
+            plan = score(problem, solution, method, proof)
+    reached = plan.summary.load_factor
     if broken := plan.summary.violations:
         counts = ", ".join(f"{kind}: {count:,}" for kind, count in broken.items())
         warn(f"method={method!r} broke some limits ({counts}). plan.problems names the offenders.")
-    elif not chosen.explains_load and plan.summary.load_factor > settings.load_factor * (1 + 1e-9):
-        warn(f"method={method!r} reached a load factor of {plan.summary.load_factor:.4g}.")
+    elif message := load.excess_warning(problem, solution.load_limit, reached, method):
+        warn(message)
     return plan
 
 
@@ -185,6 +210,7 @@ def evaluate_assignment(
         spark, seed=seed, effort=effort, time_limit=time_limit, progress=progress, scratch=scratch
     ) as run:
         problem = read_problem(tables, settings, run)
+        solution, given = problem.unsolved(), None
         if "filters" in tables:
             given = Given(
                 *deployed.read_filters(tables["filters"], problem.attributes, problem.brokers)
@@ -195,8 +221,13 @@ def evaluate_assignment(
                 [rectangles.everything(b, dims) for b in range(count)], problem.attributes
             )
         else:
-            return score(problem, auto.fit_filters(problem, problem.blocks), "evaluated")
-        return score(problem, problem.unsolved(), "evaluated", given)
+            solution = auto.fit_filters(problem, problem.blocks)
+        if problem.size:
+            solution = solution._replace(
+                load_limit=load.least_load(problem, settings.load_factor)[0]
+            )
+        with bound.proving(problem, solution, True) as proof:
+            return score(problem, solution, "evaluated", proof, given)
 
 
 def with_broker(subscribers: Frame, brokers: Frame, **options: Any) -> DataFrame:

@@ -13,6 +13,8 @@ from pubsub_spark.runtime.blocks import Blocks
 from pubsub_udfs.arrays import Floats, Ints
 from pubsub_udfs.assignment import checks, model
 from pubsub_udfs.assignment.block import Block, merge
+from pubsub_udfs.assignment.capacity import LoadLimit
+from pubsub_udfs.assignment.filters import Filters
 from pubsub_udfs.assignment.model import Demand
 from pubsub_udfs.assignment.search.schedule import Search, Task
 
@@ -31,24 +33,17 @@ _SAMPLED_EFFORT = 0.5
 
 
 def solve(problem: Problem) -> Solution:
-    blocks, wanted = problem.blocks, problem.settings.load_factor
+    blocks = problem.blocks
     sample = _sample(problem, blocks)
-    limit = load.load_floor(problem, wanted, sample)
-    if load.past_maximum(problem, limit):
-        load.refuse_past_maximum(problem, load.least_load(problem, wanted)[0])
-
-    capacity = problem.capacities(limit.factor) * (len(sample.key) / problem.size)
-    if blocks.count > 1:
-        capacity = np.maximum(capacity - _MARGIN * np.sqrt(capacity), 0)
-    task = Task(sample.demand, problem.filters(), capacity, limit.bottleneck)
+    limit = load.checked_floor(problem, sample)
+    task = _task(problem, sample, problem.filters(), limit)
     rects, leaf = _search(task, 1.0, problem, blocks, partial(checks.sparing, limit.bottleneck))
     if blocks.count > 1:
         problem.run.progress.update("placing", 0.85)
-        blocks, rects, limit = rounds.place_all(problem, blocks, rects, limit)
+        blocks, rects, limit, _ = rounds.place_all(problem, blocks, rects, limit)
     else:
         blocks = blocks.on_driver([sample._replace(leaf=leaf)])
     load.refuse_past_maximum(problem, limit)
-    load.warn_if_raised(problem, limit)
     return Solution(blocks, rects, limit)
 
 
@@ -64,6 +59,24 @@ def fit_filters(problem: Problem, blocks: Blocks[Block]) -> Solution:
     return Solution(blocks, rects)
 
 
+def complete(problem: Problem, rects: Floats, limit: LoadLimit) -> Floats:
+    """Grow filters, with no search, until the rows are covered and there is room for them."""
+    blocks, sample = problem.blocks, _sample(problem, problem.blocks)
+    if not sample.demand.size:
+        return rects
+    search = Search(_task(problem, sample, problem.filters(rects), limit), problem.run.seed, 0)
+    if blocks.count > 1:
+        _require_strays(search, problem, blocks, partial(checks.sparing, limit.bottleneck))
+    return search.finish()[0]
+
+
+def _task(problem: Problem, sample: Block, filters: Filters, limit: LoadLimit) -> Task:
+    capacity = problem.capacities(limit.factor) * (len(sample.key) / problem.size)
+    if problem.blocks.count > 1:
+        capacity = np.maximum(capacity - _MARGIN * np.sqrt(capacity), 0)
+    return Task(sample.demand, filters, capacity, limit.bottleneck)
+
+
 def _sample(problem: Problem, blocks: Blocks[Block]) -> Block:
     leaves = problem.brokers.tree.leaves
     wanted = min(_SAMPLE_PER_LEAF * leaves, _SAMPLE_BITS / leaves)
@@ -73,7 +86,7 @@ def _sample(problem: Problem, blocks: Blocks[Block]) -> Block:
 def _search(
     task: Task, effort: float, problem: Problem, blocks: Blocks[Block], view: checks.View
 ) -> tuple[Floats, Ints]:
-    run, most = problem.run, _STRAYS_PER_CHECK // blocks.count + 1
+    run = problem.run
     search = Search(
         task, run.seed, run.effort * effort * (_SAMPLED_EFFORT if blocks.count > 1 else 1)
     )
@@ -82,8 +95,15 @@ def _search(
         for stage in run.stages(search.stages):
             if due := {check for check in pending if check <= stage}:
                 pending -= due
-                find = partial(checks.strays, view, problem.brokers.tree, search.rects, most)
-                search.require(model.concatenate(blocks.survey(find, Demand)))
+                _require_strays(search, problem, blocks, view)
             cost = search.run_stage(stage, threads) * problem.traffic.per_measure
             run.progress.update("searching", 0.15 + 0.7 * stage / search.stages, cost)
     return search.finish()
+
+
+def _require_strays(
+    search: Search, problem: Problem, blocks: Blocks[Block], view: checks.View
+) -> None:
+    most = _STRAYS_PER_CHECK // blocks.count + 1
+    find = partial(checks.strays, view, problem.brokers.tree, search.rects, most)
+    search.require(model.concatenate(blocks.survey(find, Demand)))

@@ -7,8 +7,7 @@ import numpy as np
 
 from pubsub_spark.assignment.auto import fit_filters
 from pubsub_spark.assignment.load import least_load
-from pubsub_spark.assignment.problem import Problem, Solution
-from pubsub_spark.runtime.blocks import Blocks
+from pubsub_spark.assignment.problem import Problem, Solution, with_leaves
 from pubsub_spark.runtime.transfer import collect_numbers
 from pubsub_spark.tables.ids import id_order_columns
 from pubsub_udfs import bits
@@ -17,7 +16,7 @@ from pubsub_udfs.assignment import greedy as kernels
 from pubsub_udfs.assignment import nearest as last_hop
 from pubsub_udfs.assignment.block import Block, merge
 from pubsub_udfs.assignment.capacity import LoadLimit
-from pubsub_udfs.assignment.placement import Loads, given_leaves
+from pubsub_udfs.assignment.placement import Loads
 
 
 def online(problem: Problem) -> Solution:
@@ -46,7 +45,7 @@ def nearest_capped(problem: Problem) -> Solution:
     parts, block, arrivals = _all_rows(problem)
     leaf = np.zeros(problem.size, np.int64)
     leaf[arrivals] = last_hop.nearest_capped(problem.routes, _most(problem), block.place[arrivals])
-    return fit_filters(problem, _with_leaves(problem, parts, leaf))
+    return fit_filters(problem, with_leaves(problem.blocks, parts, leaf))
 
 
 def balance(problem: Problem) -> Solution:
@@ -73,7 +72,7 @@ def _least_growth(
     )
     for done in place(state, arrivals):
         problem.run.progress.update("placing", 0.15 + 0.7 * done / problem.size)
-    return Solution(_with_leaves(problem, parts, state.leaf), state.filters.rects)
+    return Solution(with_leaves(problem.blocks, parts, state.leaf), state.filters.rects)
 
 
 def _most(problem: Problem) -> Ints:
@@ -88,9 +87,3 @@ def _all_rows(problem: Problem) -> tuple[list[Block], Block, Ints]:
     keys = collect_numbers(by_id.select(problem.key.alias("key")), problem.size, "subscribers")
     by_key = np.argsort(block.key)
     return parts, block, by_key[np.searchsorted(block.key[by_key], keys["key"].to_numpy())]
-
-
-def _with_leaves(problem: Problem, parts: list[Block], leaf: Ints) -> Blocks[Block]:
-    leaves = np.split(leaf.astype(np.int16), np.cumsum([len(part.key) for part in parts])[:-1])
-    by_block = {part.number: own for part, own in zip(parts, leaves, strict=True)}
-    return problem.blocks.update(partial(given_leaves, by_block), Loads)[0]

@@ -7,7 +7,7 @@ import numpy as np
 
 from pubsub_spark.assignment.problem import Problem
 from pubsub_spark.assignment.rounds import place_all
-from pubsub_spark.errors import InfeasibleError, plural, some, warn
+from pubsub_spark.errors import InfeasibleError, plural, some
 from pubsub_spark.runtime.blocks import Blocks
 from pubsub_udfs.assignment import census, checks
 from pubsub_udfs.assignment.block import Block
@@ -33,16 +33,18 @@ def load_floor(problem: Problem, wanted: float, sample: Block) -> LoadLimit:
     return census.least_factor(confined, shares, problem.size, wanted)
 
 
-def least_load(problem: Problem, wanted: float) -> tuple[LoadLimit, Blocks[Block]]:
+def least_load(
+    problem: Problem, wanted: float, floor: LoadLimit | None = None
+) -> tuple[LoadLimit, Blocks[Block]]:
     """The least load factor from `wanted` up that latency allows, and leaves that meet it.
 
     Subscribers that may use no leaf, which only the evaluator lets through, get none.
     """
     [block] = problem.blocks.first(1)
     if problem.blocks.count > 1:
-        floor = load_floor(problem, wanted, block)
-        blocks, _, limit = place_all(problem, problem.blocks, problem.floods(), floor)
-        return limit, blocks
+        floor = floor or load_floor(problem, wanted, block)
+        placed = place_all(problem, problem.blocks, problem.floods(), floor)
+        return placed.limit, placed.blocks
     limit, leaf = balance(block.eligible, problem.brokers.shares, wanted)
     return limit, problem.blocks.on_driver([block._replace(leaf=leaf)])
 
@@ -60,12 +62,26 @@ def refuse_past_maximum(problem: Problem, limit: LoadLimit) -> None:
         )
 
 
-def warn_if_raised(problem: Problem, limit: LoadLimit) -> None:
-    if limit.factor > problem.settings.load_factor:
-        warn(
-            f"load_factor={problem.settings.load_factor:g} cannot be met, so the plan has the "
-            f"least that can. {_explain(problem, limit)}"
-        )
+def checked_floor(problem: Problem, sample: Block) -> LoadLimit:
+    """`load_floor` from the desired load factor, unless that is already past the maximum."""
+    wanted = problem.settings.load_factor
+    floor = load_floor(problem, wanted, sample)
+    if past_maximum(problem, floor):
+        refuse_past_maximum(problem, least_load(problem, wanted, floor)[0])
+    return floor
+
+
+def excess_warning(problem: Problem, least: LoadLimit | None, reached: float, method: str) -> str:
+    """What to tell the user about a plan's load factor, if anything."""
+    wanted = problem.settings.load_factor
+    if reached <= wanted * (1 + 1e-9):
+        return ""
+    if least is None or reached > least.factor * (1 + 1e-9):
+        return f"method={method!r} reached a load factor of {reached:.4g}."
+    return (
+        f"load_factor={wanted:g} cannot be met, so the plan has the least that can. "
+        f"{_explain(problem, least)}"
+    )
 
 
 def _explain(problem: Problem, limit: LoadLimit) -> str:

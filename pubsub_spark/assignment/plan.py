@@ -20,6 +20,7 @@ class AssignmentSummary(Summary):
         load_stddev: The standard deviation of the number of subscribers at each leaf.
         max_detour: The largest ratio of a subscriber's latency to its least possible, less one.
         rms_detour: The root mean square of those detours.
+        lp_estimate: For `slp`, the value of its linear programs. It is not a bound.
     """
 
     bandwidth: float
@@ -29,6 +30,7 @@ class AssignmentSummary(Summary):
     load_stddev: float
     max_detour: float
     rms_detour: float
+    lp_estimate: float | None = None
 
 
 class AssignmentPlan(Plan):

@@ -31,6 +31,7 @@ from pubsub_udfs.assignment import block
 from pubsub_udfs.assignment.block import NO_LEAF, Block, Faults, Routes
 from pubsub_udfs.assignment.capacity import LoadLimit, capacities
 from pubsub_udfs.assignment.filters import Filters, make_filters, no_rects
+from pubsub_udfs.assignment.placement import Loads, given_leaves
 
 ADDED_COLUMNS = ("broker", "latency", "detour")
 # Up to this many subscribers are one block, on the driver. More are split into blocks on Spark.
@@ -118,7 +119,16 @@ class Solution(NamedTuple):
 
     blocks: Blocks[Block]  # with each row's leaf
     rects: Floats  # nested, and holding each row at its leaf
-    load_limit: LoadLimit | None = None  # if the method came to know it
+    load_limit: LoadLimit | None = None  # the least possible, if the method came to know it
+    lower_bound: float | None = None  # if it proved one
+    lp_estimate: float | None = None
+
+
+def with_leaves(blocks: Blocks[Block], parts: list[Block], leaf: Ints) -> Blocks[Block]:
+    """Write back leaves that were chosen on the driver, for the rows of `parts` in order."""
+    leaves = np.split(leaf.astype(np.int16), np.cumsum([len(part.key) for part in parts])[:-1])
+    by_block = {part.number: own for part, own in zip(parts, leaves, strict=True)}
+    return blocks.update(partial(given_leaves, by_block), Loads)[0]
 
 
 def read_problem(

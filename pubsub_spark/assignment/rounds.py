@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -22,32 +23,50 @@ from pubsub_udfs.assignment.placement import Guide, Offers, Standing
 Step = Callable[[Block], tuple[Block, Standing]]
 
 
+class Placement(NamedTuple):
+    blocks: Blocks[Block]
+    rects: Floats
+    limit: LoadLimit
+    load: Ints
+
+
 def place_all(
     problem: Problem, blocks: Blocks[Block], rects: Floats, limit: LoadLimit
-) -> tuple[Blocks[Block], Floats, LoadLimit]:
+) -> Placement:
     """Give every row a leaf within the load limit, growing the filters as little as we can.
 
     The limit is raised only when the overloaded leaves hold nobody who may go elsewhere, so it
     ends at the exact minimum. Every round lowers the overload.
     """
-    filters, groups = problem.filters(rects), problem.sets_per_block
-    room_per_row = problem.capacities(limit.factor) / problem.size
-    step: Step = partial(placement.place, filters, room_per_row, limit.bottleneck, groups)
+    filters, room = problem.filters(rects), problem.capacities(limit.factor) / problem.size
+    step = partial(placement.place, filters, room, limit.bottleneck, problem.sets_per_block)
+    return _until_even(problem, blocks, filters, limit, step)
+
+
+def even_out(problem: Problem, blocks: Blocks[Block], rects: Floats, limit: LoadLimit) -> Placement:
+    """The same, starting from the leaves that the rows have."""
+    filters = problem.filters(rects)
+    step = partial(placement.stand, filters, problem.sets_per_block)
+    return _until_even(problem, blocks, filters, limit, step)
+
+
+def _until_even(
+    problem: Problem, blocks: Blocks[Block], filters: Filters, limit: LoadLimit, step: Step
+) -> Placement:
+    groups = problem.sets_per_block
     given, overload, stalls = blocks, np.inf, 0
     for number in itertools.count():
         moved, reports = blocks.update(step, Standing)
         if blocks is not given:
             blocks.release()
-        blocks, standing = moved, _combined(reports)
+        blocks, load = moved, np.sum([report.load for report in reports], axis=0)
         # Free moves are planned, and so must be made, under the filters that found the groups.
-        reported, filters = filters, _grown(problem, standing.rects)
-        before, overload = (
-            overload,
-            (standing.load - problem.capacities(limit.factor)).clip(0).sum(),
-        )
+        reported, filters = filters, _grown(problem, reports)
+        before, overload = overload, (load - problem.capacities(limit.factor)).clip(0).sum()
         stalls += overload > before / 2
-        standing = standing._replace(fits=_trusted_fits(reports, stalls))
-        limit, guide = _guide(problem, standing, limit, number)
+        may_move = np.bitwise_or.reduce([report.may_move for report in reports])
+        fits = _trusted_fits(reports, stalls)
+        limit, guide = _guide(problem, load, may_move, fits, limit, number)
         if (guide.room >= 0).all():
             break
         may_be_free = ((guide.room < 0) & (guide.growths == 0)).any()
@@ -56,27 +75,19 @@ def place_all(
         else:
             offers = blocks.survey(partial(placement.offers, filters, guide), Offers)
             step = partial(placement.move, filters, guide, _quotas(offers, guide.room), groups)
-    return blocks, filters.rects, limit
+    return Placement(blocks, filters.rects, limit, load)
 
 
 def hold_all(problem: Problem, blocks: Blocks[Block], rects: Floats) -> Floats:
     """Grow the filters to hold every row at the leaf that it has."""
-    reports = blocks.survey(partial(placement.stand, problem.filters(rects)), Standing)
-    return _grown(problem, _combined(reports).rects).rects
+    reports = blocks.survey(partial(placement.grown_rects, problem.filters(rects)), Standing)
+    return _grown(problem, reports).rects
 
 
-def _grown(problem: Problem, rects: Floats) -> Filters:
-    filters = problem.filters(rects)
+def _grown(problem: Problem, reports: list[Standing]) -> Filters:
+    filters = problem.filters(np.max([report.rects for report in reports], axis=0))
     nest(filters)
     return filters
-
-
-def _combined(reports: list[Standing]) -> Standing:
-    return reports[0]._replace(
-        load=np.sum([report.load for report in reports], axis=0),
-        rects=np.max([report.rects for report in reports], axis=0),
-        may_move=np.bitwise_or.reduce([report.may_move for report in reports]),
-    )
 
 
 def _trusted_fits(reports: list[Standing], stalls: int) -> Bits:
@@ -89,21 +100,21 @@ def _trusted_fits(reports: list[Standing], stalls: int) -> Bits:
 
 
 def _guide(
-    problem: Problem, standing: Standing, limit: LoadLimit, number: int
+    problem: Problem, load: Ints, may_move: Bits, fits: Bits, limit: LoadLimit, number: int
 ) -> tuple[LoadLimit, Guide]:
     """Distances to room, once the limit is high enough for every overloaded leaf to have one."""
-    leaves = len(standing.load)
-    costs = np.where(bits.unpack(standing.fits, leaves), 1, leaves).astype(np.float32)
-    moves = sparse.csr_matrix(costs * bits.unpack(standing.may_move, leaves))
+    leaves = len(load)
+    costs = np.where(bits.unpack(fits, leaves), 1, leaves).astype(np.float32)
+    moves = sparse.csr_matrix(costs * bits.unpack(may_move, leaves))
     while True:
-        room = problem.capacities(limit.factor) - standing.load
+        room = problem.capacities(limit.factor) - load
         distance = _distances(moves.T, np.flatnonzero(room > 0))
         trapped = np.flatnonzero((room < 0) & np.isinf(distance))
         if not len(trapped):
             growths = (np.minimum(distance, leaves**2) // leaves).astype(np.int64)
             return limit, Guide(growths, distance, room, number)
         closed = np.isfinite(_distances(moves, trapped))
-        stuck = int(standing.load[closed].sum())
+        stuck = int(load[closed].sum())
         limit = raised(problem.brokers.shares, problem.size, np.flatnonzero(closed), stuck)
 
 

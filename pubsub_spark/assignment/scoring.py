@@ -1,6 +1,7 @@
 """The one evaluator: from any method's solution, or the user's own, to a plan."""
 
 import math
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from pubsub_spark.assignment import rectangles, violations
 from pubsub_spark.assignment.plan import AssignmentPlan, AssignmentSummary
 from pubsub_spark.assignment.problem import ADDED_COLUMNS, Problem, Solution
 from pubsub_spark.assignment.rectangles import Rectangle
+from pubsub_spark.plans.summary import gap
 from pubsub_spark.runtime.transfer import collect_rows, from_rows
 from pubsub_spark.tables.attributes import Attribute
 from pubsub_udfs.arrays import Floats, Ints
@@ -27,8 +29,13 @@ class Given(NamedTuple):
 
 
 def score(
-    problem: Problem, solution: Solution, method: str, given: Given | None = None
+    problem: Problem,
+    solution: Solution,
+    method: str,
+    proof: Callable[[], float | None],
+    given: Given | None = None,
 ) -> AssignmentPlan:
+    """`proof` gives the lower bound. It is asked last, so it can be worked out meanwhile."""
     run, brokers, dims = problem.run, problem.brokers, len(problem.attributes)
     run.progress.update("scoring", 0.9)
     placed = _place_subscribers(problem, solution)
@@ -59,11 +66,15 @@ def score(
         "loads": _loads(problem, load, load_factors, bandwidths),
         "problems": violations.to_frame(problem, found),
     }
+    bandwidth, lower_bound = float(bandwidths.sum()), proof()
     summary = AssignmentSummary(
         method=method,
+        lower_bound=lower_bound,
+        gap=gap(bandwidth, lower_bound),
+        lp_estimate=solution.lp_estimate,
         violations={kind.name: kind.count for kind in found if kind.count},
         stopped_early=run.stopped_early,
-        bandwidth=float(bandwidths.sum()),
+        bandwidth=bandwidth,
         bandwidth_unit=problem.traffic.unit,
         subscribers=problem.size,
         load_factor=float(load_factors.max()),

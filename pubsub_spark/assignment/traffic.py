@@ -1,5 +1,6 @@
 """What a filter costs: its volume, or the events that pass it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -14,7 +15,8 @@ from pubsub_spark.runtime.transfer import collect_numbers
 from pubsub_spark.tables.attributes import Attribute, read_point
 from pubsub_spark.tables.table import Table
 from pubsub_udfs.arrays import Floats
-from pubsub_udfs.assignment import boxes, measure, traffic
+from pubsub_udfs.assignment import boxes, grid, measure, traffic
+from pubsub_udfs.assignment.grid import Edges, Grid
 from pubsub_udfs.assignment.measure import Measure, Scale
 from pubsub_udfs.assignment.model import Tree
 from pubsub_udfs.assignment.union import union_volume
@@ -39,15 +41,30 @@ class Traffic:
 
     def bandwidths(self, tree: Tree, rects: Floats) -> Floats:
         """For each broker, given each slot's box in the user's own coordinates."""
-        if isinstance(self.events, np.ndarray):
-            return traffic.passing_weight(tree.first_slot, rects, self.events)
         if self.events is not None:
-            body = partial(traffic.passing_weight_udf, tree.first_slot, rects)
-            parts = self.events.mapInArrow(body, "broker long, weight double")
-            sums = parts.groupBy("broker").agg(F.sum("weight").alias("weight"))
-            found = collect_numbers(sums, len(tree.parent), "brokers")
-            return found.sort_values("broker")["weight"].to_numpy()
+            return self._total(
+                partial(traffic.passing_weight, tree.first_slot, rects), len(tree.parent)
+            )
         return np.array([self._volume(own) for own in np.split(rects, tree.first_slot[1:-1])])
+
+    def on_grid(self, edges: Edges) -> Grid:
+        """`edges` are on the finest scale."""
+        volumes = grid.volumes(edges)
+        if self.events is None:
+            return Grid(edges, volumes * self.per_measure)
+        mass = self._total(partial(grid.event_masses, self.scale.finest, edges), volumes.size)
+        return Grid(edges, mass.reshape(volumes.shape))
+
+    def _total(self, function: Callable[[Floats], Floats], size: int) -> Floats:
+        """The sum over batches of the events, wherever they are, of a vector of that size."""
+        if isinstance(self.events, np.ndarray):
+            return function(self.events)
+        assert self.events is not None
+        body = partial(traffic.total_udf, function, size)
+        parts = self.events.mapInArrow(body, "position long, weight double")
+        sums = parts.groupBy("position").agg(F.sum("weight").alias("weight"))
+        found = collect_numbers(sums, size, "events")
+        return found.sort_values("position")["weight"].to_numpy()
 
     def _volume(self, rects: Floats) -> float:
         (low, high), scale = boxes.to_bounds(rects), self.scale

@@ -1,5 +1,6 @@
 """What every planner returns."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from typing import ClassVar
 
@@ -11,7 +12,7 @@ from pubsub_spark.runtime.snapshots import Workspace
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Plan:
+class Plan(ABC):
     """An immutable result: a `summary`, and DataFrames that stay fixed until `unpersist`."""
 
     problem: ClassVar[str]
@@ -27,9 +28,9 @@ class Plan:
         return self._table("problems")
 
     @property
+    @abstractmethod
     def unit(self) -> str:
         """What the objective is measured in."""
-        raise NotImplementedError
 
     def unpersist(self) -> None:
         """Release the plan's tables, in Spark's storage or in `scratch`. The summary stays."""

@@ -30,6 +30,13 @@ class Summary:
         return "\n".join(f"{name:<{width}}  {_format(value)}" for name, value in shown.items())
 
 
+def gap(objective: float, lower_bound: float | None) -> float | None:
+    """None where a bound of zero says nothing."""
+    if lower_bound:
+        return objective / lower_bound - 1
+    return 0.0 if objective == lower_bound else None
+
+
 def _format(value: object) -> str:
     if isinstance(value, dict):
         return ", ".join(f"{kind}: {count:,}" for kind, count in value.items()) or "none"

@@ -6,8 +6,8 @@ conversion of rows. A table of one block stays on the driver, where a pass is a 
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Any, Generic, TypeVar
 
 from pyspark.sql import DataFrame
@@ -35,6 +35,7 @@ class Blocks(Generic[Block]):
     kind: type[Block]
     count: int
     stored: DataFrame | list[Block]
+    lenses: tuple[passes.Lens, ...] = ()
 
     @classmethod
     def build(
@@ -57,17 +58,38 @@ class Blocks(Generic[Block]):
     def on_driver(self, blocks: list[Block]) -> "Blocks[Block]":
         return Blocks(self.workspace, self.kind, len(blocks), blocks)
 
+    def through(self, lens: passes.Lens) -> "Blocks[Block]":
+        """The same storage, of which passes see and change only what the lens shows."""
+        return replace(self, lenses=(*self.lenses, lens))
+
+    def whole(self) -> "Blocks[Block]":
+        return replace(self, lenses=())
+
     def first(self, count: int) -> list[Block]:
+        return [self._head, *self._fetch(1, count)]
+
+    @cached_property
+    def _head(self) -> Block:
+        return self._fetch(0, 1)[0]
+
+    def _fetch(self, first: int, stop: int) -> list[Block]:
+        view = self._seen(passes.unchanged)
         if isinstance(self.stored, list):
-            return self.stored[:count]
+            return [view(block) for block in self.stored[first:stop]]
         blocks: list[Block] = []
-        for start in range(0, count, _BLOCKS_PER_COLLECT):
-            some = F.col("number").between(start, min(count, start + _BLOCKS_PER_COLLECT) - 1)
-            blocks += _collect(self.stored.where(some), "block", self.kind)
+        for start in range(first, stop, _BLOCKS_PER_COLLECT):
+            some = F.col("number").between(start, min(stop, start + _BLOCKS_PER_COLLECT) - 1)
+            blocks += map(view, _collect(self.stored.where(some), "block", self.kind))
         return blocks
+
+    def _seen(self, function: Callable[[Block], Report]) -> Callable[[Block], Report]:
+        for lens in reversed(self.lenses):
+            function = partial(passes.seen, lens, function)
+        return function
 
     def survey(self, function: Callable[[Block], Report], kind: type[Report]) -> list[Report]:
         """One report for each block, in the blocks' order."""
+        function = self._seen(function)
         if isinstance(self.stored, list):
             return [function(block) for block in self.stored]
         body = partial(passes.survey, function, self.kind)
@@ -76,16 +98,18 @@ class Blocks(Generic[Block]):
     def update(
         self, function: Callable[[Block], tuple[Block, Report]], kind: type[Report]
     ) -> tuple["Blocks[Block]", list[Report]]:
+        for lens in reversed(self.lenses):
+            function = partial(passes.changed, lens, function)
         if isinstance(self.stored, list):
             results = [function(block) for block in self.stored]
-            return self.on_driver([block for block, _ in results]), [r for _, r in results]
+            return replace(self, stored=[block for block, _ in results]), [r for _, r in results]
         body = partial(passes.update, function, self.kind)
         stored = self.workspace.snapshot(self._inputs.mapInArrow(body, _STORED))
-        blocks = Blocks(self.workspace, self.kind, self.count, stored)
-        return blocks, _collect(stored, "report", kind)
+        return replace(self, stored=stored), _collect(stored, "report", kind)
 
     def rows(self, function: Callable[[Block], Report], kind: type[Report], ddl: str) -> DataFrame:
         """A frame whose columns are the fields of each block's report."""
+        function = self._seen(function)
         if not isinstance(self.stored, list):
             rows = self._inputs.mapInArrow(partial(passes.rows, function, self.kind), ddl)
             return rows.hint("shuffle_hash")  # to be joined without sorting

@@ -63,6 +63,14 @@ def fill(target: Any, value: float) -> None:
 
 
 @inlined
+def size_of(bits: Bits) -> int:
+    total = 0
+    for w in range(len(bits)):
+        total += popcount(bits[w])
+    return total
+
+
+@inlined
 def occupied_words(bits: Bits, out: Ints) -> int:
     """List the positions of the non-zero words, and return how many there are."""
     count = 0
@@ -152,5 +160,4 @@ def _select(sets: Bits, kept: Ints, out: Bits) -> None:
 @kernel
 def _sizes(sets: Bits, out: Ints) -> None:
     for row in range(len(sets)):
-        for w in range(sets.shape[1]):
-            out[row] += popcount(sets[row, w])
+        out[row] = size_of(sets[row])

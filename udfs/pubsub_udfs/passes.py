@@ -1,8 +1,9 @@
 """The UDF bodies that run a function over stored blocks."""
 
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, Protocol
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
@@ -10,6 +11,27 @@ from pubsub_udfs.packing import pack, unpack
 
 Batches = Iterator[pa.RecordBatch]
 _BATCH_ROWS = 65_536
+
+
+class Lens(Protocol):
+    """Shows a pass some of a block, or another form of it, and puts changes back."""
+
+    def view(self, block: Any) -> Any: ...
+
+    def restore(self, block: Any, part: Any) -> Any: ...
+
+
+def unchanged(block: Any) -> Any:
+    return block
+
+
+def seen(lens: Lens, function: Callable[..., Any], block: Any) -> Any:
+    return function(lens.view(block))
+
+
+def changed(lens: Lens, function: Callable[..., Any], block: Any) -> tuple[Any, Any]:
+    part, report = function(lens.view(block))
+    return lens.restore(block, part), report
 
 
 def builder(function: Callable[..., Any]) -> Callable[[pd.DataFrame], pd.DataFrame]:
@@ -30,15 +52,24 @@ def survey(function: Callable[..., Any], kind: type, batches: Batches) -> Batche
 def update(function: Callable[..., Any], kind: type, batches: Batches) -> Batches:
     for batch in batches:
         for number, block in zip(batch["number"], _blocks(batch, kind), strict=True):
-            changed, report = function(block)
-            yield _stored(number.as_py(), pack(changed), pack(report))
+            new, report = function(block)
+            yield _stored(number.as_py(), pack(new), pack(report))
 
 
 def rows(function: Callable[..., Any] | None, kind: type, batches: Batches) -> Batches:
     for batch in batches:
         for block in _blocks(batch, kind):
             columns = block if function is None else function(block)
-            yield from pa.table(columns._asdict()).to_batches(_BATCH_ROWS)
+            arrays = {name: _column(values) for name, values in columns._asdict().items()}
+            yield from pa.table(arrays).to_batches(_BATCH_ROWS)
+
+
+def _column(values: np.ndarray) -> pa.Array:
+    """A matrix becomes a column of lists."""
+    if values.ndim == 1:
+        return pa.array(values)
+    starts = np.arange(len(values) + 1, dtype=np.int32) * values.shape[1]
+    return pa.ListArray.from_arrays(starts, values.ravel())
 
 
 def _blocks(batch: pa.RecordBatch, kind: type) -> Iterator[Any]:

@@ -40,10 +40,20 @@ class Block(NamedTuple):
     interests: Floats
     eligible: Bits
     leaf: Ints
+    fine: Floats  # the interests on the finest scale; no columns if that is the same
 
     @property
     def demand(self) -> Demand:
         return Demand(self.first, self.interests, self.eligible)
+
+    @property
+    def finest(self) -> Floats:
+        return self.fine if self.fine.shape[1] else self.interests
+
+    def take(self, rows: Ints) -> "Block":
+        fine = self.demand._replace(interests=self.fine).take(rows).interests
+        own = self.key[rows], self.place[rows], self.least[rows], self.limit[rows]
+        return Block(self.number, *own, *self.demand.take(rows), self.leaf[rows], fine)
 
 
 class Faults(NamedTuple):
@@ -76,9 +86,11 @@ def build(routes: Routes, scale: Scale, number: int, rows: pd.DataFrame) -> tupl
     key = rows["key"].to_numpy(np.int64)
     place = _matrix(rows, "place", routes.last_hop.places.dtype)
     least, limit, eligible = _eligibility(routes, place, rows["max_latency"].to_numpy(float))
-    interests = scale.boxes(_matrix(rows, "low", float), _matrix(rows, "high", float))
-    demand = model.one_interest_each(interests, eligible)
-    block = Block(number, key, place, least, limit, *demand, rows["leaf"].to_numpy(np.int64))
+    bounds = _matrix(rows, "low", float), _matrix(rows, "high", float)
+    demand = model.one_interest_each(scale.boxes(*bounds), eligible)
+    fine = scale.finest.boxes(*bounds) if scale.values else np.zeros((len(key), 0))
+    leaf = rows["leaf"].to_numpy(np.int64)
+    block = Block(number, key, place, least, limit, *demand, leaf, fine.astype(np.float32))
     unknown, stranded = key[routes.last_hop.unknown(place)], key[~eligible.any(axis=1)]
     repeated = int((key[1:] == key[:-1]).sum())
     return block, Faults(repeated, len(unknown), unknown[:SHOWN], len(stranded), stranded[:SHOWN])
@@ -115,7 +127,7 @@ def merge(blocks: list[Block]) -> Block:
         return blocks[0]
     demand = model.concatenate([block.demand for block in blocks])
     rows = map(joined, ("key", "place", "least", "limit"))
-    return Block(0, *rows, *demand, joined("leaf"))  # type: ignore[call-arg]
+    return Block(0, *rows, *demand, joined("leaf"), joined("fine"))  # type: ignore[call-arg]
 
 
 def placed(routes: Routes, tree: Tree, rects: Floats, block: Block) -> Placed:

@@ -89,9 +89,7 @@ def settle(flow: Flow, start: int) -> bool:
         depth = _label(flow)
         if depth < 0:
             return False
-        left = 0
-        for w in range(len(flow.waiting)):
-            left += bits.popcount(flow.waiting[w])
+        left = bits.size_of(flow.waiting)
         for leaf in range(len(flow.room)):
             while flow.level[leaf] == depth and flow.room[leaf] > 0:
                 left -= _augment(flow, leaf, min(left, flow.room[leaf]))

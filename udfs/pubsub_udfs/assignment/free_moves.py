@@ -31,9 +31,9 @@ class Move(NamedTuple):
 
 
 def group(covering: Bits, leaf: Ints, most: int) -> Groups:
-    kinds = np.column_stack([covering, leaf])
+    kinds = np.column_stack([covering, leaf])[: len(leaf) if most else 0]
     order, starts = equal_runs(kinds)
-    kinds, counts = kinds[order[starts]], np.diff(np.r_[starts, len(leaf)])
+    kinds, counts = kinds[order[starts]], np.diff(np.r_[starts, len(order)])
     movable = np.flatnonzero(bits.sizes(kinds[:, :-1].copy()) > 1)
     kept = movable[np.argsort(-counts[movable], kind="stable")[:most]]
     return Groups(kinds[kept], starts[kept], counts[kept])

@@ -11,7 +11,7 @@ import numpy as np
 from pubsub_udfs import bits
 from pubsub_udfs.arrays import Bits, Floats
 from pubsub_udfs.assignment import boxes
-from pubsub_udfs.compiled import helper, inlined, short_loop
+from pubsub_udfs.compiled import helper, inlined, kernel, short_loop
 
 VOLUME, SUMMED_AREA, EVENT_SETS = range(3)
 
@@ -38,10 +38,15 @@ class Scale(NamedTuple):
     high: Floats
     padding: Floats  # added to every width, so that a point has a volume
     cuts: tuple[Floats, ...] = ()
+    values: tuple[Floats, ...] = ()  # all that the events have, if the cuts are only some
 
     @property
     def spans(self) -> Floats:
         return self.high - self.low + self.padding
+
+    @property
+    def finest(self) -> "Scale":
+        return self._replace(cuts=self.values or self.cuts, values=())
 
     def boxes(self, low: Floats, high: Floats) -> Floats:
         if self.cuts:
@@ -66,7 +71,7 @@ def own_copy(measure: Measure) -> Measure:
 
 def from_events(points: Floats, weights: Floats) -> tuple[Scale, Measure]:
     """The share of the events' weight, to the resolution of a grid on their quantiles."""
-    dims = points.shape[1]
+    dims, values = points.shape[1], tuple(map(np.unique, points.T))
     if not weights.any():
         weights = np.ones(len(points))
     if dims > 2:
@@ -75,7 +80,8 @@ def from_events(points: Floats, weights: Floats) -> tuple[Scale, Measure]:
     cuts = _grid(points, weights)
     cells = [np.searchsorted(c, points[:, i], "right") - 1 for i, c in enumerate(cuts)]
     shape = [len(c) for c in cuts]
-    scale = Scale(np.zeros(dims), np.ones(dims), np.zeros(dims), cuts)
+    coarse = shape != list(map(len, values))
+    scale = Scale(np.zeros(dims), np.ones(dims), np.zeros(dims), cuts, values if coarse else ())
     if dims > 2:
         position = np.arange(max(shape) + 1)[:, None]
         sides = [c >= position for c in cells] + [c < position for c in cells]
@@ -157,3 +163,15 @@ def _count_events(within: Bits, passing: Bits, a: Floats, b: Floats) -> int:
     for w in range(len(passing)):
         count += bits.popcount(passing[w])
     return count
+
+
+def sizes(measure: Measure, rects: Floats) -> Floats:
+    out = np.zeros(len(rects))
+    _sizes(own_copy(measure), rects, out)
+    return out
+
+
+@kernel
+def _sizes(measure: Measure, rects: Floats, out: Floats) -> None:
+    for i in range(len(rects)):
+        out[i] = size(measure, rects[i])

@@ -14,7 +14,7 @@ from pubsub_udfs.arrays import Bits, Floats, Ints
 from pubsub_udfs.assignment import boxes, flow, free_moves
 from pubsub_udfs.assignment.block import Block
 from pubsub_udfs.assignment.box_index import index_rows
-from pubsub_udfs.assignment.capacity import spare
+from pubsub_udfs.assignment.checks import sparing
 from pubsub_udfs.assignment.coverage import leaf_covers
 from pubsub_udfs.assignment.filters import Filters, cheapest_slot, own_scratch, rough_growth
 from pubsub_udfs.assignment.free_moves import Groups, Move
@@ -85,9 +85,13 @@ def decode(codes: Ints, leaves: int) -> tuple[Ints, Ints, Ints]:
     return codes // GRADES // leaves, codes // GRADES % leaves, codes % GRADES
 
 
-def stand(filters: Filters, block: Block) -> Standing:
+def stand(filters: Filters, groups: int, block: Block) -> tuple[Block, Standing]:
     """Leave every row where it is."""
-    return _standing(_choice(filters, block, _covers(filters, block)), block.leaf, 0)
+    return block, _standing(_choice(filters, block, _covers(filters, block)), block.leaf, groups)
+
+
+def grown_rects(filters: Filters, block: Block) -> Standing:
+    return stand(filters, 0, block)[1]
 
 
 def place(
@@ -95,7 +99,7 @@ def place(
 ) -> tuple[Block, Standing]:
     """As many rows as possible where they fit and there is room; the rest at least growth."""
     size, cover = len(block.key), _covers(filters, block)
-    demand = block.demand._replace(eligible=spare(block.eligible, bottleneck))
+    demand = sparing(bottleneck, block)
     allowed = cover & bits.transpose(demand.eligible, len(cover))
     net = flow.make_flow(allowed, np.zeros(len(cover), np.int64), np.ones(size, bool))
     given = np.zeros(len(cover), np.int64)

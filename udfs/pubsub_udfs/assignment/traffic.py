@@ -1,6 +1,6 @@
 """The exact weight of the events that pass each broker's filter."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 import pyarrow as pa
@@ -18,15 +18,13 @@ def passing_weight(first_slot: Ints, rects: Floats, events: Floats) -> Floats:
     return out
 
 
-def passing_weight_udf(
-    first_slot: Ints, rects: Floats, batches: Iterable[pa.RecordBatch]
+def total_udf(
+    function: Callable[[Floats], Floats], size: int, batches: Iterable[pa.RecordBatch]
 ) -> Iterator[pa.RecordBatch]:
-    total = np.zeros(len(first_slot) - 1)
+    total = np.zeros(size)
     for batch in batches:
-        total += passing_weight(
-            first_slot, rects, np.column_stack([c.to_numpy() for c in batch.columns])
-        )
-    yield pa.RecordBatch.from_pydict({"broker": np.arange(len(total)), "weight": total})
+        total += function(np.column_stack([column.to_numpy() for column in batch.columns]))
+    yield pa.RecordBatch.from_pydict({"position": np.arange(size), "weight": total})
 
 
 @kernel

@@ -59,7 +59,10 @@ class Pool:
     def _arrange(self, demand: Demand, given: Ints, witness: Flags) -> Ints:
         order = _along_a_curve(demand)
         self.rows = index_rows(demand.take(order), self._tree.leaves)
-        self._sparing = with_eligible(self.rows, spare(self.rows.demand.eligible, self._bottleneck))
+        self._sparing = self.rows
+        if len(self._bottleneck):
+            eligible = spare(self.rows.demand.eligible, self._bottleneck)
+            self._sparing = with_eligible(self.rows, eligible)
         self._given, self._witness = given[order], witness[order]
         self._missed = np.zeros(0, np.int64)
         self.counted = self._given >= 0

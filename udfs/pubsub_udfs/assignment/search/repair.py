@@ -173,9 +173,7 @@ def _relieve(state: State, style: Style) -> bool:
     count = _list_stuck(state, eject)
     if count == 0:
         return False
-    deficit = 0
-    for w in range(len(net.waiting)):
-        deficit += bits.popcount(net.waiting[w])
+    deficit = bits.size_of(net.waiting)
     compared = min(count, _EJECTIONS_COMPARED if eject else _WAITING_COMPARED)
     for _ in range(1 if style.limit < np.inf else _batch(state, deficit)):
         best_row, best_leaf, least = -1, -1, np.inf
@@ -258,6 +256,6 @@ def _add_room(state: State) -> None:
         if state.flow.level[leaf] != flow.UNREACHED:
             state.flow.path[reached] = leaf
             reached += 1
-    deficit = bits.members(state.flow.waiting, state.queue)
+    deficit = bits.size_of(state.flow.waiting)
     for _ in range(1 + deficit // 2):
         state.flow.room[state.flow.path[chance.below(state.rng, reached)]] += 1

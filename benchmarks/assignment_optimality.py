@@ -1,0 +1,76 @@
+"""The default solver and the bound against the exact optimum, on seeded small cases.
+
+It calls the kernels that the planner calls, without Spark, whose jobs would take most of the time.
+"""
+
+import argparse
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+from harness import header, row, timed
+
+from pubsub_udfs.assignment import measure
+from pubsub_udfs.assignment.filters import make_filters, no_rects
+from pubsub_udfs.assignment.hulls import holding
+from pubsub_udfs.assignment.search.schedule import Search, Task
+
+sys.path.append(str(Path(__file__).parents[1]))
+from tests.kernels import small
+
+
+def searched(case: small.Case) -> float:
+    tree, events, parts = case.tree, case.events, case.patches()
+    sizes = (
+        measure.volume()
+        if events is None
+        else measure.from_events(events[:, :-1], events[:, -1])[1]
+    )
+    filters = make_filters(tree, sizes, no_rects(tree, case.bounds.shape[1]))
+    search = Search(Task(case.block.demand, filters, case.capacity * 1.0), seed=0, effort=1)
+    with ThreadPoolExecutor(2) as threads:
+        for stage in range(search.stages):
+            search.run_stage(stage, threads)
+    own = np.split(search.finish()[0], tree.first_slot[1:-1])
+    return sum(parts.mass[holding(rects, parts.boxes).any(axis=0)].sum() for rects in own)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--cases", type=int, default=200)
+    parser.add_argument("--interests", type=int, default=8)
+    parser.add_argument("--subscribers", type=int, default=12)
+    options = parser.parse_args()
+    found = []
+    for seed in range(options.cases):
+        case = small.case(seed, options.interests, options.subscribers)
+        best, seconds = timed(case.optimum)
+        ratios = [
+            (value or 1) / (best.bound or 1) for value in (searched(case), case.lower_bound())
+        ]
+        found.append([*ratios, seconds])
+    auto, bound, seconds = np.array(found).T
+    header(
+        "Cases",
+        "auto optimal",
+        "Worst auto",
+        "Median bound",
+        "Highest bound",
+        "exact: median s",
+        "Most s",
+    )
+    optimal = int((auto <= 1 + 1e-6).sum())
+    row(
+        len(auto),
+        optimal,
+        auto.max(),
+        np.median(bound),
+        bound.max(),
+        np.median(seconds),
+        seconds.max(),
+    )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,40 @@
+"""The driver's side of `pubsub_udfs.assignment.bounds`."""
+
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import partial
+
+import numpy as np
+
+from pubsub_spark.assignment.problem import Problem, Solution
+from pubsub_udfs.assignment.bounds import combined, sketch
+from pubsub_udfs.assignment.bounds.sketch import Sketch
+
+# Past this many, the bound is for those with the fewest choices, which is still a bound.
+_SKETCH_ROWS = 12_000_000
+_FULL_EFFORT_ROWS, _LEAST_EFFORT = 20_000, 0.1
+
+
+@contextmanager
+def proving(
+    problem: Problem, solution: Solution, wanted: bool
+) -> Iterator[Callable[[], float | None]]:
+    """Yield a function that waits for the bound. A thread works on it while Spark scores."""
+    if not wanted or not problem.size:
+        yield lambda: 0.0 if wanted else solution.lower_bound
+        return
+    assert solution.load_limit is not None
+    run, blocks = problem.run, problem.blocks
+    run.progress.update("bounding", 0.88)
+    effort = min(1, run.effort, problem.size / _FULL_EFFORT_ROWS) * (not run.stopped_early)
+    effort = max(effort, _LEAST_EFFORT)
+    edges, regions = combined.lay_out(blocks.first(1)[0], problem.routes.serving, effort)
+    draw = partial(sketch.draw, edges, regions, _SKETCH_ROWS // blocks.count + 1)
+    drawn = Sketch(*map(np.concatenate, zip(*blocks.survey(draw, Sketch), strict=True)))
+    space, tree = problem.traffic.on_grid(edges), problem.brokers.tree
+    # Every plan with no violations is within these, whichever load factor it settles for.
+    factor = max(solution.load_limit.factor, problem.settings.max_load_factor or 1)
+    task = partial(combined.lower_bound, space, drawn, regions, tree, problem.capacities(factor))
+    with ThreadPoolExecutor(1) as thread:
+        yield thread.submit(task, effort).result

@@ -1,0 +1,55 @@
+"""The optimum of a small problem, by mixed-integer programming."""
+
+import math
+
+import numpy as np
+
+from pubsub_spark.assignment import auto, load
+from pubsub_spark.assignment.problem import Problem, Solution, with_leaves
+from pubsub_spark.assignment.traffic import DRIVER_EVENTS
+from pubsub_spark.errors import LimitError
+from pubsub_udfs.assignment import exact, grid
+from pubsub_udfs.assignment.block import merge
+from pubsub_udfs.assignment.hulls import distinct
+from pubsub_udfs.assignment.patches import Patches, of_events, of_grid
+
+MAX_SUBSCRIBERS, MAX_INTERESTS, MAX_BROKERS, MAX_CELLS = 10_000, 12, 8, 20_000
+
+
+def solve(problem: Problem) -> Solution:
+    parts = problem.blocks.first(problem.blocks.count)
+    block, run = merge(parts), problem.run
+    interests = distinct(block.finest).astype(float)
+    _refuse_past("distinct interests", len(interests), MAX_INTERESTS)
+    _refuse_past("brokers", len(problem.brokers.ids), MAX_BROKERS)
+    patches, limit = _patches(problem, interests), load.checked_floor(problem, block)
+    run.progress.update("solving", 0.2)
+    capacity, seconds = problem.capacities(limit.factor), run.time_limit - run.seconds
+    found = exact.solve(block, problem.brokers.tree, capacity, patches, seconds)
+    run.stopped_early |= found is None or not found.proven
+    if found is None:
+        return auto.solve(problem)._replace(lower_bound=0.0)
+    blocks = with_leaves(problem.blocks, parts, found.leaf)
+    return Solution(blocks, found.rects, limit, found.bound)
+
+
+def _patches(problem: Problem, interests: np.ndarray) -> Patches:
+    events = problem.traffic.events
+    if events is None:
+        edges = grid.choose_edges(interests, 2 * len(interests))
+        _refuse_past("cells between its bounds", math.prod(len(e) - 1 for e in edges), MAX_CELLS)
+        return of_grid(problem.traffic.on_grid(edges))
+    if not isinstance(events, np.ndarray):
+        raise LimitError(f"method='exact' takes up to {DRIVER_EVENTS:,} distinct events.")
+    points = problem.traffic.scale.finest.boxes(events[:, :-1], events[:, :-1])
+    patches = of_events(points, events[:, -1], interests)
+    _refuse_past("cells with events", len(patches.mass), MAX_CELLS)
+    return patches
+
+
+def _refuse_past(what: str, count: float, most: int) -> None:
+    if count > most:
+        raise LimitError(
+            f"This problem has {count:,.0f} {what}, and the limit of method='exact' is {most:,}. "
+            "Use method='auto', whose summary.gap says how near the optimum it is."
+        )

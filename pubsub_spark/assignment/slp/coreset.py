@@ -1,0 +1,95 @@
+"""FilterAssign (Algorithm 1): preliminary filters, by iterative reweighted sampling."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from pubsub_spark.assignment.problem import Problem
+from pubsub_spark.assignment.slp.tuning import MAX_SAMPLE, Parameters
+from pubsub_udfs.arrays import Floats
+from pubsub_udfs.assignment import model
+from pubsub_udfs.assignment.capacity import overloaded
+from pubsub_udfs.assignment.slp import sampling
+from pubsub_udfs.assignment.slp.preliminary import Level, Rounded, assign_filters
+from pubsub_udfs.assignment.slp.sampling import Drawn, Missed, Slots
+
+_VALID_PART = 1 / 8
+_REDRAWS = 3
+# A round is valid every other time if the guess is large enough, so this many say that it is not.
+_INVALID_RUN = 2
+_NETWORK_AXES = 5
+
+
+def preliminary_filters(
+    problem: Problem,
+    level: Level,
+    parameters: Parameters,
+    rng: np.random.Generator,
+    report: Callable[[float], None],
+) -> Rounded:
+    """Expanded filters that cover every row or, at the cap on rounds, those that missed fewest."""
+    guess, invalid = parameters.coreset_size, 0
+    history: list[Slots] = []
+    best: tuple[int, Rounded] | None = None
+    for number in range(parameters.max_rounds):
+        if best is not None and (not best[0] or problem.run.out_of_time()):
+            break
+        report(number / parameters.max_rounds)
+        filters = _cover_coreset(problem, level, parameters, guess, history, rng)
+        slots = filters.as_slots(level.slots)
+        reports = problem.blocks.survey(partial(sampling.check, history, slots), Missed)
+        every, missed = np.sum(reports, axis=0)
+        if best is None or missed.sum() < best[0]:
+            best = missed.sum(), filters
+        weight = 0.5 ** np.arange(len(every))[::-1]
+        valid = missed @ weight <= _VALID_PART * (every @ weight)
+        invalid = 0 if valid else invalid + 1
+        history += [slots] * int(valid)
+        if invalid == _INVALID_RUN or len(history) > 4 * guess * math.log2(problem.size / guess):
+            guess, invalid, history = 2 * guess, 0, []
+    assert best is not None
+    return best[1]
+
+
+def _cover_coreset(
+    problem: Problem,
+    level: Level,
+    parameters: Parameters,
+    guess: int,
+    history: list[Slots],
+    rng: np.random.Generator,
+) -> Rounded:
+    size = min(math.ceil(guess * max(1, math.log(min(guess, MAX_SAMPLE)))), MAX_SAMPLE)
+    coreset = _draw(problem, history, size, rng)
+    balancing = _load_sample(problem, level, parameters.load_sample, rng)
+    both = sampling.join([balancing, coreset])
+    rows = np.unique(both.key, return_index=True)[1]
+    sample = model.one_interest_each(both.interests[rows], both.eligible[rows])
+    network, counted = _coordinates(problem, both.place[rows]), rows < len(balancing.key)
+    rounded = assign_filters(level, sample, network, counted, rng)
+    return rounded.expanded(parameters.epsilon, problem.floods()[0])
+
+
+def _draw(problem: Problem, history: list[Slots], count: int, rng: np.random.Generator) -> Drawn:
+    draw = partial(sampling.draw, history, int(rng.integers(2**62)), count)
+    return sampling.join(problem.blocks.survey(draw, Drawn)).earliest(count)
+
+
+def _load_sample(problem: Problem, level: Level, count: int, rng: np.random.Generator) -> Drawn:
+    """A uniform sample, drawn again if it alone cannot be balanced. One pass serves all tries."""
+    pool = _draw(problem, [], count * _REDRAWS, rng)
+    for start in range(0, max(1, len(pool.key) - count + 1), count):
+        sample = pool.take(slice(start, start + count))
+        if not len(overloaded(sample.eligible, level.shares, level.load_factor)):
+            break
+    return sample
+
+
+def _coordinates(problem: Problem, place: np.ndarray) -> Floats:
+    """The principal components of the latencies from the leaves, which every kind of place has."""
+    latency = np.vstack([tile.copy() for _, tile in problem.routes.last_hop.tiles(place)])
+    latency = np.minimum(latency, 2 * latency[np.isfinite(latency)].max())
+    axes, spreads, _ = np.linalg.svd(latency - latency.mean(axis=0), full_matrices=False)
+    return (axes * spreads)[:, :_NETWORK_AXES]

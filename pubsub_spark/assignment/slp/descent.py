@@ -1,0 +1,152 @@
+"""SLP on a tree (section 5 and the supplement): one level at each broker, from the top down."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from pubsub_spark.assignment import auto, load, rounds
+from pubsub_spark.assignment import problem as reading
+from pubsub_spark.assignment.problem import Problem, Solution
+from pubsub_spark.assignment.slp.coreset import preliminary_filters
+from pubsub_spark.assignment.slp.tuning import Options, Parameters
+from pubsub_spark.runtime.blocks import Blocks
+from pubsub_udfs import passes
+from pubsub_udfs.arrays import Floats, Ints
+from pubsub_udfs.assignment import model
+from pubsub_udfs.assignment.block import Block, merge
+from pubsub_udfs.assignment.capacity import LoadLimit
+from pubsub_udfs.assignment.slp import adjustment, levels
+from pubsub_udfs.assignment.slp.adjustment import Adjuster, Held
+from pubsub_udfs.assignment.slp.levels import Branch, Covered
+from pubsub_udfs.assignment.slp.preliminary import Level
+
+
+class Split(NamedTuple):
+    """One broker's subscribers, passed on to its children."""
+
+    blocks: Blocks[Block]
+    load: Ints
+    filters: list[Floats]  # preliminary
+    lp_value: float
+
+
+def solve(problem: Problem, options: Options | None = None) -> Solution:
+    tree, options = problem.brokers.tree, options or Options()
+    options.among(int(np.bincount(tree.parent + 1).max()), problem)  # refuses what is too large
+    least = load.checked_floor(problem, problem.blocks.first(1)[0])
+    most = max(least.factor, problem.settings.max_load_factor or 1)
+    blocks, loads, filters, lp_value = _descend(problem, options, least.factor, most)
+    problem.run.progress.update("adjusting", 0.85)
+    adjuster = Adjuster(
+        problem.traffic.measure, np.diff(tree.first_slot), filters, problem.run.seed
+    )
+    rects = _adjust(problem, blocks, adjuster)
+    if (loads > problem.capacities(most)).any():
+        # Latency is judged by whole subtrees, which can leave one with more than it can hold.
+        start = least if most == least.factor else LoadLimit(most)
+        blocks, rects, limit, _ = rounds.even_out(problem, blocks, rects, start)
+        least = limit if limit.factor > most else least
+        load.refuse_past_maximum(problem, least)
+    return Solution(blocks, rects, least, lp_estimate=lp_value * problem.traffic.per_measure)
+
+
+def _descend(
+    problem: Problem, options: Options, desired: float, most: float
+) -> tuple[Blocks[Block], Ints, dict[int, Floats], float]:
+    tree, blocks = problem.brokers.tree, problem.blocks
+    below, share, height = levels.subtrees(tree, problem.brokers.shares)
+    rows = np.r_[np.zeros(len(tree.parent), np.int64), problem.size]
+    filters: dict[int, Floats] = {}
+    lp_value, done, whole = 0.0, 0.0, problem.size * height[-1]
+    for broker in (-1, *reversed(range(tree.leaves, len(tree.parent)))):
+        if not rows[broker]:
+            continue
+        children = np.flatnonzero((tree.parent == broker) & (share[:-1] > 0))
+        parameters = options.among(len(children), problem)
+        excess = rows[broker] / (share[broker] * problem.size)
+        factors = [levels.local_factor(f, excess, height[broker]) for f in (desired, most)]
+        branch = Branch(broker, children, below[children], parameters.latency_threshold)
+        part = _one_level(problem, children, share, int(rows[broker]), blocks.through(branch))
+        span = done / whole, (done := done + rows[broker]) / whole
+        split = _split_where_it_fits(part, parameters, factors, broker, span)
+        if blocks is not problem.blocks:
+            blocks.release()
+        blocks, rows[children], lp_value = (
+            split.blocks.whole(),
+            split.load,
+            lp_value + split.lp_value,
+        )
+        filters |= dict(zip(children.tolist(), split.filters, strict=True))
+    return blocks, rows[: tree.leaves], filters, lp_value
+
+
+def _one_level(
+    problem: Problem, children: Ints, share: Floats, rows: int, blocks: Blocks[Block]
+) -> Problem:
+    slots = np.diff(problem.brokers.tree.first_slot)[children]
+    star = model.make_tree(np.full(len(children), -1), slots)
+    brokers = replace(problem.brokers, tree=star, shares=share[children] / share[children].sum())
+    return replace(problem, brokers=brokers, size=rows, blocks=blocks)
+
+
+def _split_where_it_fits(
+    part: Problem,
+    parameters: Parameters,
+    factors: list[float],
+    broker: int,
+    span: tuple[float, float],
+) -> Split:
+    """A small part of a large table comes to the driver, where a pass costs no Spark job."""
+    blocks = part.blocks
+    if blocks.count == 1 or part.size > reading.DRIVER_ROWS:
+        return _split(part, parameters, factors, broker, span)
+    pieces = blocks.survey(passes.unchanged, Block)
+    local = replace(part, blocks=blocks.on_driver([merge(pieces)]))
+    split = _split(local, parameters, factors, broker, span)
+    return split._replace(blocks=reading.with_leaves(blocks, pieces, split.blocks.first(1)[0].leaf))
+
+
+def _split(
+    part: Problem,
+    parameters: Parameters,
+    factors: list[float],
+    broker: int,
+    span: tuple[float, float],
+) -> Split:
+    """Sections 4.1 and 4.2: preliminary filters, then a maximum flow under them."""
+    (desired, most), shares, run = factors, part.brokers.shares, part.run
+    slots, rng = (
+        np.diff(part.brokers.tree.first_slot),
+        np.random.default_rng([run.seed % 2**64, broker + 1]),
+    )
+    level = Level(part.traffic.measure, slots, shares, desired, parameters.super_interests)
+
+    def report(done: float) -> None:
+        run.progress.update("sampling", 0.15 + 0.7 * (span[0] + (span[1] - span[0]) * done))
+
+    rounded = preliminary_filters(part, level, parameters, rng, report)
+    tree, rects = rounded.as_slots(slots)
+    part = replace(part, brokers=replace(part.brokers, tree=tree))
+    covered = replace(part, blocks=part.blocks.through(Covered(tree, rects)))
+    limit = load.load_floor(covered, desired, covered.blocks.first(1)[0])
+    if limit.factor > most:
+        limit = load.load_floor(part, most, part.blocks.first(1)[0])
+    else:
+        limit = LoadLimit(limit.factor)
+    placed = rounds.place_all(part, part.blocks, auto.complete(part, rects, limit), limit)
+    filters = np.split(placed.rects, tree.first_slot[1:-1])
+    return Split(placed.blocks, placed.load, filters, rounded.lp_value)
+
+
+def _adjust(problem: Problem, blocks: Blocks[Block], adjuster: Adjuster) -> Floats:
+    """Section 4.3, for each leaf's subscribers and then from the bottom up."""
+    tree = problem.brokers.tree
+    if blocks.count == 1:
+        found = adjustment.adjust_all(adjuster, adjustment.held(blocks.first(1)[0]))
+    else:
+        grouped = blocks.rows(adjustment.held, Held, adjustment.SCHEMA).groupBy("broker")
+        adjusted = grouped.applyInPandas(adjustment.grouped_udf(adjuster), adjustment.SCHEMA)
+        rows = adjusted.collect()  # no more than there are slots
+        found = Held(*map(np.array, zip(*rows, strict=True)))
+    return adjustment.fill_slots(adjuster, tree, found)

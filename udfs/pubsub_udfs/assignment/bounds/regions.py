@@ -1,0 +1,73 @@
+"""A few sets of leaves, of which one holds each subscriber's own.
+
+Letting a subscriber use its whole region only makes the problem easier.
+"""
+
+import numpy as np
+
+from pubsub_udfs import bits
+from pubsub_udfs.arrays import Bits, Ints
+from pubsub_udfs.assignment import census
+from pubsub_udfs.compiled import inlined, kernel
+
+_GROWTHS = (1, 1.1, 1.2, 1.35, 1.5, 2, 3, 5, 10, 100, np.inf)
+
+
+def choose(eligible: Bits, everywhere: Bits, most: int) -> Bits:
+    """Regions for a sample, smallest first, each grown as little as `most` of them allow."""
+    sets = census.take(eligible, len(eligible)).sets
+    sets = sets[np.argsort(bits.sizes(sets), kind="stable")]
+    regions, limits = np.zeros((most - 1, sets.shape[1]), np.int64), np.zeros(most - 1)
+    for growth in _GROWTHS:
+        if (count := _gather(sets, float(growth), regions, limits)) >= 0:
+            break
+    found = np.vstack([regions[:count], everywhere])
+    return found[np.argsort(bits.sizes(found), kind="stable")]
+
+
+def smallest_holding(regions: Bits, eligible: Bits) -> Ints:
+    out = np.zeros(len(eligible), np.int64)
+    _first_holding(regions, eligible, out)
+    return out
+
+
+@inlined
+def _union_size(a: Bits, b: Bits) -> int:
+    size = 0
+    for w in range(len(a)):
+        size += bits.popcount(a[w] | b[w])
+    return size
+
+
+@kernel
+def _gather(sets: Bits, growth: float, regions: Bits, limits: np.ndarray) -> int:
+    """Put each set in the region that it leaves smallest, within `growth` times that region's
+    first set, or else in a new one. Return how many regions there are, or -1 if too many."""
+    count = 0
+    for row in range(len(sets)):
+        best, least = count, np.inf
+        for region in range(count):
+            size = _union_size(sets[row], regions[region])
+            if size <= limits[region] and size < least:
+                best, least = region, size
+        if best == len(regions):
+            return -1
+        if best == count:
+            bits.fill(regions[best], 0)
+            limits[best] = growth * _union_size(sets[row], sets[row])
+            count += 1
+        for w in range(sets.shape[1]):
+            regions[best, w] |= sets[row, w]
+    return count
+
+
+@kernel
+def _first_holding(regions: Bits, sets: Bits, out: Ints) -> None:
+    for row in range(len(sets)):
+        for region in range(len(regions)):
+            w = 0
+            while w < sets.shape[1] and not sets[row, w] & ~regions[region, w]:
+                w += 1
+            if w == sets.shape[1]:
+                out[row] = region
+                break

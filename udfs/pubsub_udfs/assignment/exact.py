@@ -1,0 +1,154 @@
+"""The whole problem as a mixed-integer program, with the true measure of each union.
+
+Some optimal plan has only hulls of interests for rectangles, so each slot picks one of those.
+A broker pays for every patch of the event space that one of its picks is over.
+"""
+
+import itertools
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from pubsub_udfs import bits
+from pubsub_udfs.arrays import Flags, Floats, Ints
+from pubsub_udfs.assignment.block import Block
+from pubsub_udfs.assignment.filters import no_rects
+from pubsub_udfs.assignment.hulls import all_hulls, distinct, holding
+from pubsub_udfs.assignment.model import Tree
+from pubsub_udfs.assignment.patches import Patches
+from pubsub_udfs.programs import Program
+
+# HiGHS has absolute tolerances, so the least cost that any plan must pay is scaled to this.
+_SCALE = 1e3
+
+
+class Optimum(NamedTuple):
+    rects: Floats
+    leaf: Ints
+    bound: float  # the cost itself, unless time ran out
+    proven: bool
+
+
+class _Filter(NamedTuple):
+    """One broker's variables."""
+
+    hulls: Floats
+    picks: Ints  # for each slot and hull
+
+    def holding(self, held: Floats) -> tuple[sparse.spmatrix, Ints]:
+        """For each box, how many picks hold it."""
+        over = sparse.csr_matrix(holding(self.hulls, held).T, dtype=float)
+        return sparse.hstack([over] * len(self.picks)), self.picks.ravel()
+
+
+def solve(
+    block: Block, tree: Tree, capacity: Ints, patches: Patches, seconds: float = math.inf
+) -> Optimum | None:
+    """None if no plan was found in time. Every row has one interest."""
+    interests = block.finest.astype(float)
+    _, first, kind, counts = np.unique(
+        np.column_stack([interests.view(np.int64), block.eligible]),
+        axis=0,
+        return_index=True,
+        return_inverse=True,
+        return_counts=True,
+    )
+    wants, reach = interests[first], _reach(tree, bits.unpack(block.eligible[first], tree.leaves))
+    unit = _unit(patches, wants)
+    program, filters = Program(mip_rel_gap=1e-9), []
+    sent = [
+        program.add_variables(0 * counts, counts * may, whole=True)
+        for may in reach.T[: tree.leaves]
+    ]
+    program.add_rows(
+        *((sparse.identity(len(counts)), own) for own in sent), least=counts, most=counts
+    )
+    for broker, slots in enumerate(np.diff(tree.first_slot)):
+        own, paid, inside = _add_filter(program, wants[reach[:, broker]], slots, patches, unit)
+        filters.append(own)
+        if broker < tree.leaves:
+            program.add_rows((np.ones((1, len(counts))), sent[broker]), most=capacity[broker])
+            used = _add_use(program, sent[broker], np.minimum(counts, capacity[broker]))
+            _require(program, own, wants, sparse.identity(len(counts)), used)
+            _charge(program, holding(wants, inside), used, paid)
+        for child in tree.children[tree.first_child[broker] : tree.first_child[broker + 1]]:
+            below = filters[child]
+            for picks in below.picks:
+                _require(program, own, below.hulls, holding(below.hulls, below.hulls).T, picks)
+
+    outcome = program.solve(seconds)
+    if outcome.values is None:
+        return None
+    values, leaf = np.rint(outcome.values).astype(np.int64), np.zeros(len(interests), np.int64)
+    leaves = np.tile(np.arange(tree.leaves), len(counts))
+    leaf[np.argsort(kind.ravel(), kind="stable")] = leaves.repeat(values[np.array(sent).T].ravel())
+    rects = no_rects(tree, interests.shape[1])
+    for own, start in zip(filters, tree.first_slot, strict=False):
+        for slot, hull in np.argwhere(values[own.picks]):
+            held = holding(own.hulls[hull, None], interests)[0]
+            rects[start + slot] = block.interests[held].max(axis=0)
+    return Optimum(rects, leaf, max(outcome.bound, 0.0) * unit, outcome.optimal)
+
+
+def _reach(tree: Tree, eligible: Flags) -> Flags:
+    """For each kind of row, the brokers that its events may pass through."""
+    reach = np.pad(eligible, ((0, 0), (0, len(tree.parent) + 1 - tree.leaves)))
+    for broker, parent in enumerate(tree.parent):
+        reach[:, parent] |= reach[:, broker]
+    return reach
+
+
+def _unit(patches: Patches, wants: Floats) -> float:
+    wanted = patches.mass[holding(wants, patches.boxes).any(axis=0)].sum()
+    return float(max(wanted, 1e-12 * patches.mass.sum()) or 1.0) / _SCALE
+
+
+def _add_filter(
+    program: Program, wants: Floats, slots: int, patches: Patches, unit: float
+) -> tuple[_Filter, Ints, Floats]:
+    """A broker's picks, then what it pays for each group of patches, and one box of each."""
+    wants = distinct(wants)
+    hulls, _ = all_hulls(wants)
+    over = holding(hulls, patches.boxes).T
+    # Patches under the same hulls are paid for together.
+    _, first, group = np.unique(
+        np.packbits(np.c_[over, np.zeros(len(over), bool)], axis=1),
+        axis=0,
+        return_index=True,
+        return_inverse=True,
+    )
+    paid = program.add_variables(np.bincount(group.ravel(), patches.mass) / unit, 1)
+    slots = max(1, min(slots, len(wants)))
+    picks = [program.add_variables(np.zeros(len(hulls)), 1, whole=True) for _ in range(slots)]
+    for own in picks:
+        program.add_rows((np.ones((1, len(hulls))), own), most=1)
+        program.add_rows((over[first], own), (-sparse.identity(len(paid)), paid), most=0)
+    order = np.arange(1.0, len(hulls) + 1)[None]  # slots are alike, so try one order of them
+    for before, after in itertools.pairwise(picks):
+        program.add_rows((order, before), (-order, after), least=0)
+    return _Filter(hulls, np.array(picks)), paid, patches.boxes[first]
+
+
+def _add_use(program: Program, sent: Ints, most: Ints) -> Ints:
+    """For each kind of row, whether a leaf has any."""
+    used = program.add_variables(0 * most, 1, whole=True)
+    program.add_rows((sparse.identity(len(most)), sent), (-sparse.diags(1.0 * most), used), most=0)
+    return used
+
+
+def _require(
+    program: Program, own: _Filter, held: Floats, needs: sparse.spmatrix | Flags, variables: Ints
+) -> None:
+    """A pick holds each box for which `needs` times the variables is one."""
+    program.add_rows(
+        own.holding(held), (-sparse.csr_matrix(needs, dtype=float), variables), least=0
+    )
+
+
+def _charge(program: Program, wanted: Flags, used: Ints, paid: Ints) -> None:
+    """The picks imply that a leaf pays for what its rows want, but its relaxation does not."""
+    kind, patch = np.nonzero(wanted)
+    same = sparse.identity(len(kind))
+    program.add_rows((same, paid[patch]), (-same, used[kind]), least=0)

@@ -1,0 +1,1 @@
+"""SLP, from section 4 of Yu, Agarwal and Yang."""

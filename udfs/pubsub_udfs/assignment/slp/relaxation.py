@@ -1,0 +1,126 @@
+"""LPRelax's program (section 4.1.1), solved by generating columns.
+
+A column is a broker, a rectangle, and some subscribers inside it that may use that broker. Its
+weight counts towards the paper's y for the rectangle and x for each of those subscribers, so
+nesting (C4) holds by construction. That leaves a row for each subscriber (C2) and two for each
+broker (C1 and C3), and the optimum is the same.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from pubsub_udfs import bits
+from pubsub_udfs.arrays import Floats, Ints
+from pubsub_udfs.assignment.market import Market, Pricer, Prices, Purchases
+from pubsub_udfs.programs import Program
+
+# It ends when proven this near the optimum, when two solves gain less, or after so many.
+TOLERANCE, MOST_SOLVES = 0.02, 14
+_SWEEPS, _SHORTLIST, _NEW_PER_BROKER = 500, 64, 10
+_SMOOTHING = 0.8
+
+
+class Fractions(NamedTuple):
+    """The rectangles that brokers take some part of."""
+
+    broker: Ints
+    candidate: Ints
+    part: Floats
+    value: float
+
+
+def solve(
+    market: Market, homes: sparse.spmatrix, tolerance: float = TOLERANCE, solves: int = MOST_SOLVES
+) -> Fractions:
+    """Some candidate holds every interest, and `homes` has the part of each buyer that each
+    broker takes in some assignment within capacity."""
+    unit = float(market.cost.max()) / len(market.load) or 1.0
+    market = market._replace(cost=market.cost / unit)
+    pricer, master = Pricer(market), _Master(market)
+    centre, bought = pricer.ascend(_first_prices(market), _SWEEPS, _SHORTLIST)
+    proven = pricer.bound(centre)
+    brokers, widest = np.arange(len(market.slots)), market.holds.sum(axis=1).argmax()
+    master.add_parts(brokers, np.full(len(brokers), widest), homes)
+    master.add(bought)
+    values = [np.inf, np.inf]
+    for left in reversed(range(solves)):
+        value, duals, slot_duals = master.solve()
+        values.append(value)
+        if not left or max(value - proven, 0) <= tolerance * value:
+            break
+        if values[-3] - value < tolerance * value:
+            break
+        for smoothing in (_SMOOTHING, 0.0):
+            prices = Prices(
+                *(smoothing * a + (1 - smoothing) * b for a, b in zip(centre, duals, strict=True))
+            )
+            if (bound := pricer.bound(prices)) > proven:
+                centre, proven = prices, bound
+            if master.add(_improving(pricer, prices, duals, slot_duals)):
+                break
+        else:
+            break
+    return master.fractions(value * unit)
+
+
+def _first_prices(market: Market) -> Prices:
+    """A buyer's part of the widest rectangle, were that shared by all who are as confined."""
+    choices = market.eligible.sum(axis=0)
+    peers = np.searchsorted(np.sort(choices), choices, "right")
+    buyers = len(choices) / np.sqrt(peers * choices)
+    return Prices(buyers, np.full(len(market.slots), 1.0))
+
+
+def _improving(pricer: Pricer, prices: Prices, duals: Prices, slot_duals: Floats) -> Purchases:
+    market, listed = pricer.market, pricer.shortlists(prices, _NEW_PER_BROKER)
+    broker, candidate = np.nonzero(listed >= 0)[0], listed[listed >= 0]
+    served = market.holds[candidate][:, market.interest] & market.eligible[broker]
+    served &= prices.buyers >= np.outer(prices.tolls[broker], market.load)
+    income = served @ duals.buyers - duals.tolls[broker] * (served @ market.load)
+    better = income - slot_duals[broker] - market.cost[candidate] > 1e-6
+    return Purchases(broker[better], candidate[better], bits.pack(served[better]))
+
+
+class _Master:
+    def __init__(self, market: Market) -> None:
+        self._market, self._program = market, Program(solver="ipm")
+        self._program.add_rows(least=np.ones(len(market.load)))
+        self._program.add_rows(most=np.r_[market.capacity, market.slots])
+        self._pairs = np.zeros(0, np.int64)
+        self._seen: set[bytes] = set()
+        self._weights: Floats = np.zeros(0)
+
+    def add(self, columns: Purchases) -> int:
+        """Return how many were new."""
+        keys = {row.tobytes(): i for i, row in enumerate(np.column_stack(columns))}
+        new = [i for key, i in keys.items() if key not in self._seen]
+        self._seen.update(keys)
+        served = sparse.csr_matrix(bits.unpack(columns.served[new], len(self._market.load)))
+        self.add_parts(columns.broker[new], columns.candidate[new], served.astype(float))
+        return len(new)
+
+    def add_parts(self, broker: Ints, candidate: Ints, served: sparse.spmatrix) -> None:
+        """Columns that may serve only a part of a buyer."""
+        market = self._market
+        at = sparse.identity(len(market.slots), format="csr")[broker]
+        entries = sparse.hstack([served, sparse.diags(served @ market.load) @ at, at]).T
+        self._program.add_variables(market.cost[candidate], entries=entries)
+        self._pairs = np.r_[self._pairs, broker * len(market.cost) + candidate]
+
+    def solve(self) -> tuple[float, Prices, Floats]:
+        """The value, the dual prices, and the price of each broker's slots."""
+        outcome = self._program.solve()
+        assert outcome.values is not None, "the first columns are feasible"
+        self._program.set("solver", "simplex")
+        self._program.set("simplex_strategy", 4)  # primal, which new columns leave feasible
+        self._weights, buyers = outcome.values, len(self._market.load)
+        tolls, slots = np.maximum(-outcome.duals[buyers:], 0).reshape(2, -1)
+        return outcome.objective, Prices(np.maximum(outcome.duals[:buyers], 0), tolls), slots
+
+    def fractions(self, value: float) -> Fractions:
+        used = np.flatnonzero(self._weights > 1e-9)
+        pairs, at = np.unique(self._pairs[used], return_inverse=True)
+        part = np.minimum(np.bincount(at, self._weights[used]), 1)
+        return Fractions(*np.divmod(pairs, len(self._market.cost)), part, value)
