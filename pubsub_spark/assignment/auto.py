@@ -19,13 +19,13 @@ from pubsub_udfs.assignment.model import Demand
 from pubsub_udfs.assignment.search.schedule import Search, Task
 
 # Before each of these fractions of the search, Spark checks the filters on every row.
-_CHECKS = (0.2, 0.55, 0.88)
+_CHECKS = (0.3, 0.85)
 _STRAYS_PER_CHECK = 20_000
 # The search sees at least a block. With many leaves it sees more, while its bitsets stay small.
 _SAMPLE_PER_LEAF, _SAMPLE_BITS = 250, 3e8
 # A sample's loads differ from the table's by chance, so the search leaves this many standard
 # deviations of room.
-_MARGIN = 0.3
+_MARGIN = 1.2
 # Filters alone are a far smaller search than filters and leaves together.
 _FIT_EFFORT = 0.15
 # The last refinements of a plan for a sample do not carry over to the table.

@@ -14,6 +14,8 @@ from pubsub_udfs.assignment.bounds.sketch import Sketch
 # Past this many, the bound is for those with the fewest choices, which is still a bound.
 _SKETCH_ROWS = 12_000_000
 _FULL_EFFORT_ROWS, _LEAST_EFFORT = 20_000, 0.1
+# Scoring a table of many blocks leaves no core idle.
+_BLOCKS_EFFORT = 0.5
 
 
 @contextmanager
@@ -27,8 +29,8 @@ def proving(
     assert solution.load_limit is not None
     run, blocks = problem.run, problem.blocks
     run.progress.update("bounding", 0.88)
-    effort = min(1, run.effort, problem.size / _FULL_EFFORT_ROWS) * (not run.stopped_early)
-    effort = max(effort, _LEAST_EFFORT)
+    most = 0 if run.stopped_early else 1 if blocks.count == 1 else _BLOCKS_EFFORT
+    effort = max(min(most, run.effort, problem.size / _FULL_EFFORT_ROWS), _LEAST_EFFORT)
     edges, regions = combined.lay_out(blocks.first(1)[0], problem.routes.serving, effort)
     draw = partial(sketch.draw, edges, regions, _SKETCH_ROWS // blocks.count + 1)
     drawn = Sketch(*map(np.concatenate, zip(*blocks.survey(draw, Sketch), strict=True)))

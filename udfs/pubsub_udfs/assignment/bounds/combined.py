@@ -1,6 +1,7 @@
 """The best of the bounds, for each layer of the tree."""
 
 import itertools
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 from pubsub_udfs import bits
@@ -14,7 +15,7 @@ from pubsub_udfs.assignment.model import Tree
 
 _REGIONS, _MOST_CORNERS, _LEAST_CORNERS = 512, 16_384, 1_024
 # At full effort, in each bound's own steps. They come to a second or two each.
-_CROWDING_WORK, _PIECES_WORK, _SHARES_WORK = 2e8, 8e8, 1e8
+_CROWDING_WORK, _PIECES_WORK, _SHARES_WORK = 2e8, 6e8, 1e8
 _LAYERS = 4
 # Far more than rounding can add, as a part of the bound and of the whole traffic.
 _RELATIVE_ERROR, _ERROR_PER_BROKER = 1e-9, 1e-13
@@ -41,13 +42,14 @@ def lower_bound(
     if not whole > 0:
         return 0.0
     space = space._replace(mass=space.mass / whole)
-    for layer in itertools.islice(layers(tree, found, capacity), _LAYERS):
-        total += max(
-            0.0,
-            crowding.lower_bound(space, sketch, layer),
-            pieces.lower_bound(space, sketch, layer, _PIECES_WORK * effort),
-            shares.lower_bound(space, sketch, layer, _SHARES_WORK * effort),
-        )
+    with ThreadPoolExecutor(2) as threads:
+        for layer in itertools.islice(layers(tree, found, capacity), _LAYERS):
+            tasks = [
+                threads.submit(pieces.lower_bound, space, sketch, layer, _PIECES_WORK * effort),
+                threads.submit(crowding.lower_bound, space, sketch, layer),
+                threads.submit(shares.lower_bound, space, sketch, layer, _SHARES_WORK * effort),
+            ]
+            total += max(0.0, *(task.result() for task in tasks))
     return float(
         whole * max(0.0, total * (1 - _RELATIVE_ERROR) - _ERROR_PER_BROKER * len(tree.parent))
     )

@@ -22,7 +22,7 @@ from pubsub_udfs.references import by_reference
 # A set of interests is one word.
 _INTERESTS, _HULLS = 64, 100_000
 # With a smaller part of the rows than this, the bound is not worth its time.
-_LEAST_PART = 0.25
+_LEAST_PART = 0.5
 _LEAST_SWEEPS, _MOST_SWEEPS = 100, 1_000
 _PAIRS = 30_000_000
 

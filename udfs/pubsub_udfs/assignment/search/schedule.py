@@ -27,7 +27,7 @@ _SAMPLES = ((0.3, 40), (0.7, 160))
 _LEAST_SAMPLE = 2_000
 _PART_LEAVES, _LEAST_SPLIT = 50, 32
 # The work at effort 1 on this many rows or more, and a hundred leaves.
-_FULL_WORK, _FULL_ROWS, _FULL_STAGES = 6e9, 16_000, 100
+_FULL_WORK, _FULL_ROWS, _FULL_STAGES = 4.2e9, 16_000, 100
 _LEAST_WORK = 0.02
 
 
