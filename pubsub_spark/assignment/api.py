@@ -106,7 +106,7 @@ def assign_subscribers(
         load_sample: Subscribers drawn for each broker, to stand for load: 10, or 20 in a tree.
         super_interests: Clusters for each broker, from which rectangles are made: 5.
         latency_threshold: The part of a subtree's leaves that must be near enough: 0.5.
-        max_rounds: Linear programs at each broker: 8, times `effort`.
+        max_rounds: Linear programs at each broker: 6, times `effort`.
         seed: The same rows, options and seed give the same plan, however they are partitioned.
         effort: Scales the number of steps in the search.
         time_limit: Seconds from the start of the call after which the search stops.

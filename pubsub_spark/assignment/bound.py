@@ -11,7 +11,7 @@ from pubsub_spark.assignment.problem import Problem, Solution
 from pubsub_udfs.assignment.bounds import combined, sketch
 from pubsub_udfs.assignment.bounds.sketch import Sketch
 
-# Past this many, the bound is for those with the fewest choices, which is still a bound.
+# Past this many, or fewer above two attributes, those with the most choices are left out.
 _SKETCH_ROWS = 12_000_000
 _FULL_EFFORT_ROWS, _LEAST_EFFORT = 20_000, 0.1
 # Scoring a table of many blocks leaves no core idle.
@@ -24,7 +24,7 @@ def proving(
 ) -> Iterator[Callable[[], float | None]]:
     """Yield a function that waits for the bound. A thread works on it while Spark scores."""
     if not wanted or not problem.size:
-        yield lambda: 0.0 if wanted else solution.lower_bound
+        yield lambda: 0.0 if wanted else None
         return
     assert solution.load_limit is not None
     run, blocks = problem.run, problem.blocks
@@ -32,7 +32,8 @@ def proving(
     most = 0 if run.stopped_early else 1 if blocks.count == 1 else _BLOCKS_EFFORT
     effort = max(min(most, run.effort, problem.size / _FULL_EFFORT_ROWS), _LEAST_EFFORT)
     edges, regions = combined.lay_out(blocks.first(1)[0], problem.routes.serving, effort)
-    draw = partial(sketch.draw, edges, regions, _SKETCH_ROWS // blocks.count + 1)
+    most_rows = _SKETCH_ROWS * 2 // max(2, len(edges))
+    draw = partial(sketch.draw, edges, regions, most_rows // blocks.count + 1)
     drawn = Sketch(*map(np.concatenate, zip(*blocks.survey(draw, Sketch), strict=True)))
     space, tree = problem.traffic.on_grid(edges), problem.brokers.tree
     # Every plan with no violations is within these, whichever load factor it settles for.

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from pubsub_spark.assignment import auto, load
-from pubsub_spark.assignment.problem import Problem, Solution, with_leaves
+from pubsub_spark.assignment.problem import Problem, Solution
 from pubsub_spark.assignment.traffic import DRIVER_EVENTS
 from pubsub_spark.errors import LimitError
 from pubsub_udfs.assignment import exact, grid
@@ -17,20 +17,31 @@ MAX_SUBSCRIBERS, MAX_INTERESTS, MAX_BROKERS, MAX_CELLS = 10_000, 12, 8, 20_000
 
 
 def solve(problem: Problem) -> Solution:
-    parts = problem.blocks.first(problem.blocks.count)
-    block, run = merge(parts), problem.run
-    interests = distinct(block.finest).astype(float)
+    block, run = merge(problem.blocks.first(problem.blocks.count)), problem.run
+    block = block._replace(interests=block.finest.astype(float))
+    interests = distinct(block.interests)
     _refuse_past("distinct interests", len(interests), MAX_INTERESTS)
     _refuse_past("brokers", len(problem.brokers.ids), MAX_BROKERS)
     patches, limit = _patches(problem, interests), load.checked_floor(problem, block)
     run.progress.update("solving", 0.2)
-    capacity, seconds = problem.capacities(limit.factor), run.time_limit - run.seconds
-    found = exact.solve(block, problem.brokers.tree, capacity, patches, seconds)
-    run.stopped_early |= found is None or not found.proven
-    if found is None:
+
+    def optimum(factor: float) -> exact.Optimum | None:
+        seconds = run.time_limit - run.seconds
+        found = exact.solve(
+            block, problem.brokers.tree, problem.capacities(factor), patches, seconds
+        )
+        run.stopped_early |= found is None or not found.proven
+        return found
+
+    best = loosest = optimum(limit.factor)
+    if best is None:
         return auto.solve(problem)._replace(lower_bound=0.0)
-    blocks = with_leaves(problem.blocks, parts, found.leaf)
-    return Solution(blocks, found.rects, limit, found.bound)
+    # The bound is for every plan with no violations, as it is with the other methods.
+    most = problem.settings.max_load_factor or 1
+    if (problem.capacities(most) > problem.capacities(limit.factor)).any():
+        loosest = optimum(most)
+    blocks = problem.blocks.on_driver([block._replace(leaf=best.leaf)])
+    return Solution(blocks, best.rects, limit, loosest.bound if loosest else 0.0)
 
 
 def _patches(problem: Problem, interests: np.ndarray) -> Patches:

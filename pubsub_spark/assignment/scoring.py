@@ -67,6 +67,8 @@ def score(
         "problems": violations.to_frame(problem, found),
     }
     bandwidth, lower_bound = float(bandwidths.sum()), proof()
+    if solution.lower_bound is not None:  # a solver's own may pass its plan by rounding
+        lower_bound = min(solution.lower_bound, bandwidth)
     summary = AssignmentSummary(
         method=method,
         lower_bound=lower_bound,

@@ -26,6 +26,7 @@ DRIVER_EVENTS = 200_000
 _POINT_WIDTH = 1e-3
 # Among whole numbers it is 1 wide, unless a double would lose that beside the extent.
 _LEAST_WIDTH = 1e-9
+_GRAIN = 2.0**31 - 1
 _UNION_STEPS = 200_000
 
 
@@ -53,6 +54,9 @@ class Traffic:
         if self.events is None:
             return Grid(edges, volumes * self.per_measure)
         mass = self._total(partial(grid.event_masses, self.scale.finest, edges), volumes.size)
+        if not isinstance(self.events, np.ndarray) and self.per_measure:
+            # Rounded down, so that the order of Spark's sums cannot steer the bound.
+            mass = np.floor(mass / self.per_measure * _GRAIN) / _GRAIN * self.per_measure
         return Grid(edges, mass.reshape(volumes.shape))
 
     def _total(self, function: Callable[[Floats], Floats], size: int) -> Floats:

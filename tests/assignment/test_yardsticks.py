@@ -54,6 +54,13 @@ def test_exact_equals_brute_force_and_evaluated_plans_get_a_bound(spark):
     assert floods.summary.gap > 10
 
 
+def test_the_exact_bound_holds_up_to_the_maximum_load_factor(spark):
+    subscribers = cases.subscribers(4).assign(x_min=0, x_max=2, y_min=0, y_max=3)
+    options = {**XY, "max_detour": 9, "load_factor": 1, "max_load_factor": 2, "method": "exact"}
+    summary = pubsub.assign_subscribers(subscribers, cases.brokers([0, 0]), **options).summary
+    assert (summary.bandwidth, summary.lower_bound) == pytest.approx((12, 6))
+
+
 def test_exact_still_gives_a_plan_when_time_runs_out(spark):
     subscribers, brokers = cases.subscribers(12), cases.brokers(cases.FLAT)
     plan = pubsub.assign_subscribers(subscribers, brokers, **LOOSE, method="exact", time_limit=0)

@@ -51,7 +51,12 @@ class Case(NamedTuple):
         return patches.of_events(points, self.events[:, -1], self.block.finest)
 
     def optimum(self):
-        return exact.solve(self.block, self.tree, self.capacity, self.patches())
+        return exact.solve(
+            self.block._replace(interests=self.block.finest),
+            self.tree,
+            self.capacity,
+            self.patches(),
+        )
 
     def sketched(self, side=99):
         edges = grid.choose_edges(self.block.finest, side)

@@ -1,4 +1,5 @@
 import itertools
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -108,3 +109,23 @@ def test_each_row_is_given_a_region_that_holds_all_its_leaves(most):
     assert len(found) <= most
     assert (given_leaves >= flags).all()
     assert most < 500 or (given_leaves[:200] == flags[:200]).all()
+
+
+@pytest.mark.parametrize(("slots", "least"), [(3, 3 * 2.0**-90), (1, (0.5 + 2.0**-30) ** 3)])
+def test_exact_copes_with_costs_of_very_different_sizes(slots, least):
+    points = _squares((0, 0, 0), (0.25, 0.25, 0.25), (0.5, 0.5, 0.5), side=2.0**-30)
+    case = small.make(points, np.ones((3, 1), bool), [-1], slots, 1)
+    assert case.optimum().bound == pytest.approx(least, rel=1e-6, abs=0)
+
+
+def test_programs_can_be_solved_side_by_side():
+    cases = [small.case(seed) for seed in range(4)]
+    with ThreadPoolExecutor(4) as threads:
+        found = list(threads.map(lambda case: case.optimum().bound, cases))
+    assert found == [case.optimum().bound for case in cases]
+
+
+def test_rows_with_no_leaf_prove_nothing():
+    case = small.case(1)
+    stranded = case._replace(block=case.block._replace(eligible=0 * case.block.eligible))
+    assert stranded.lower_bound() == 0

@@ -1,4 +1,4 @@
-"""Names for the array types that kernels exchange."""
+"""The arrays that kernels exchange."""
 
 from typing import TypeAlias
 
@@ -7,6 +7,12 @@ from numpy.typing import NDArray
 
 Floats: TypeAlias = NDArray[np.floating]
 Ints: TypeAlias = NDArray[np.int64]
+Small: TypeAlias = NDArray[np.int32]
 Flags: TypeAlias = NDArray[np.bool_]
 # Bitsets are signed words, since Numba turns arithmetic on mixed signs into floats.
 Bits: TypeAlias = NDArray[np.int64]
+
+
+def offsets(counts: Ints) -> Ints:
+    """Where each of some runs starts, and where the last ends."""
+    return np.concatenate([[0], np.cumsum(counts)]).astype(np.int64)

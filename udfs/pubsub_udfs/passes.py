@@ -10,7 +10,7 @@ import pyarrow as pa
 from pubsub_udfs.packing import pack, unpack
 
 Batches = Iterator[pa.RecordBatch]
-_BATCH_ROWS = 65_536
+BATCH_ROWS = 65_536
 
 
 class Lens(Protocol):
@@ -61,7 +61,7 @@ def rows(function: Callable[..., Any] | None, kind: type, batches: Batches) -> B
         for block in _blocks(batch, kind):
             columns = block if function is None else function(block)
             arrays = {name: _column(values) for name, values in columns._asdict().items()}
-            yield from pa.table(arrays).to_batches(_BATCH_ROWS)
+            yield from pa.table(arrays).to_batches(BATCH_ROWS)
 
 
 def _column(values: np.ndarray) -> pa.Array:

@@ -1,6 +1,7 @@
 """Linear and mixed-integer programs on HiGHS, built a block of rows or columns at a time."""
 
 import math
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import highspy
@@ -24,7 +25,7 @@ class Program:
 
     def __init__(self, **options: float | str) -> None:
         self._highs = highspy.Highs()
-        for name, value in {"output_flag": False, **options}.items():
+        for name, value in {"output_flag": False, "threads": 1, **options}.items():
             self.set(name, value)
 
     def set(self, option: str, value: float | str) -> None:
@@ -80,15 +81,14 @@ class Program:
     def _run_until_interrupted(self) -> None:
         """In a thread, since Python takes no Ctrl-C while it waits for compiled code."""
         self._highs.HandleUserInterrupt = True
-        thread = self._highs.startSolve()
-        try:
-            thread.join()
-        except BaseException:
-            self._highs.cancelSolve()
-            thread.join()
-            raise
-        finally:
-            self._highs.HandleUserInterrupt = False
+        # Not `startSolve`, which allows one solve at a time in the whole process.
+        with ThreadPoolExecutor(1) as thread:
+            try:
+                thread.submit(self._highs.run).result()
+            except BaseException:
+                self._highs.cancelSolve()
+                raise
+        self._highs.HandleUserInterrupt = False
 
 
 def _compressed(matrix: sparse.spmatrix) -> tuple[int, np.ndarray, np.ndarray, Floats]:

@@ -19,7 +19,7 @@ _VALID_PART = 1 / 8
 _REDRAWS = 3
 # A round is valid every other time if the guess is large enough, so this many say that it is not.
 _INVALID_RUN = 2
-_NETWORK_AXES = 5
+_LANDMARKS, _NETWORK_AXES = 128, 5
 
 
 def preliminary_filters(
@@ -73,7 +73,8 @@ def _cover_coreset(
 
 
 def _draw(problem: Problem, history: list[Slots], count: int, rng: np.random.Generator) -> Drawn:
-    draw = partial(sampling.draw, history, int(rng.integers(2**62)), count)
+    each = min(count, 2 * count // problem.blocks.count + 50)  # far more than its share
+    draw = partial(sampling.draw, history, int(rng.integers(2**62)), each)
     return sampling.join(problem.blocks.survey(draw, Drawn)).earliest(count)
 
 
@@ -88,8 +89,9 @@ def _load_sample(problem: Problem, level: Level, count: int, rng: np.random.Gene
 
 
 def _coordinates(problem: Problem, place: np.ndarray) -> Floats:
-    """The principal components of the latencies from the leaves, which every kind of place has."""
-    latency = np.vstack([tile.copy() for _, tile in problem.routes.last_hop.tiles(place)])
-    latency = np.minimum(latency, 2 * latency[np.isfinite(latency)].max())
+    """The principal components of the latencies from some leaves, which every kind of place has."""
+    tiles = problem.routes.last_hop.tiles(place)
+    latency = np.vstack([tile[:, :: tile.shape[1] // _LANDMARKS + 1].copy() for _, tile in tiles])
+    latency = np.minimum(latency, 2 * latency[np.isfinite(latency)].max(initial=0))
     axes, spreads, _ = np.linalg.svd(latency - latency.mean(axis=0), full_matrices=False)
     return (axes * spreads)[:, :_NETWORK_AXES]

@@ -9,7 +9,8 @@ from pubsub_spark.errors import InputError, LimitError
 from pubsub_spark.runtime import options
 
 MAX_CHILDREN, MAX_SAMPLE = 500, 20_000
-_ROUNDS = 8
+_MAX_CORESET, _MAX_AT_LEAF = 2_500, 2_000_000
+_ROUNDS = 6
 
 
 class Parameters(NamedTuple):
@@ -54,6 +55,13 @@ class Options:
                 f"method='slp' takes up to {MAX_CHILDREN:,} children of a broker and "
                 f"{MAX_SAMPLE:,} sampled subscribers, not {children:,} and "
                 f"{per_child * children:,}. Use method='auto', or lower load_sample."
+            )
+        if (self.coreset_size or 0) > _MAX_CORESET:
+            raise LimitError(f"coreset_size can be at most {_MAX_CORESET:,}.")
+        if (crowd := problem.capacities(problem.settings.load_factor).max()) > _MAX_AT_LEAF:
+            raise LimitError(
+                f"method='slp' clusters each leaf's subscribers in one task, up to "
+                f"{_MAX_AT_LEAF:,}, but a leaf may get {crowd:,}. Use method='auto'."
             )
         return Parameters(
             0.2 / len(problem.attributes) if self.epsilon is None else float(self.epsilon),

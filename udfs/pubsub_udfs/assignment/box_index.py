@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from pubsub_udfs import bits
-from pubsub_udfs.arrays import Bits, Floats, Ints
+from pubsub_udfs.arrays import Bits, Floats, Ints, offsets
 from pubsub_udfs.assignment import boxes
-from pubsub_udfs.assignment.model import Demand, offsets
+from pubsub_udfs.assignment.model import Demand
 from pubsub_udfs.compiled import helper, kernel
 
 _BUCKETS = 128

@@ -6,6 +6,7 @@ A broker pays for every patch of the event space that one of its picks is over.
 
 import itertools
 import math
+import time
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +23,8 @@ from pubsub_udfs.programs import Program
 
 # HiGHS has absolute tolerances, so the least cost that any plan must pay is scaled to this.
 _SCALE = 1e3
+# No patch costs more. If the optimum has to pay one that should, the scale is made coarser.
+_DEAREST = 1e10
 
 
 class Optimum(NamedTuple):
@@ -47,7 +50,21 @@ def solve(
     block: Block, tree: Tree, capacity: Ints, patches: Patches, seconds: float = math.inf
 ) -> Optimum | None:
     """None if no plan was found in time. Every row has one interest."""
-    interests = block.finest.astype(float)
+    wanted = patches.mass[holding(distinct(block.interests), patches.boxes).any(axis=0)].sum()
+    unit = float(wanted or patches.mass[patches.mass > 0].min(initial=1)) / _SCALE
+    deadline = time.monotonic() + seconds
+    while True:
+        costs = patches._replace(mass=np.minimum(patches.mass / unit, _DEAREST))
+        found = _solve(block, tree, capacity, costs, deadline)
+        if found is None or found.bound < _DEAREST / 2 or not found.proven:
+            return found and found._replace(bound=found.bound * unit)
+        unit *= _DEAREST / _SCALE / 2
+
+
+def _solve(
+    block: Block, tree: Tree, capacity: Ints, patches: Patches, deadline: float
+) -> Optimum | None:
+    interests = block.interests
     _, first, kind, counts = np.unique(
         np.column_stack([interests.view(np.int64), block.eligible]),
         axis=0,
@@ -56,7 +73,6 @@ def solve(
         return_counts=True,
     )
     wants, reach = interests[first], _reach(tree, bits.unpack(block.eligible[first], tree.leaves))
-    unit = _unit(patches, wants)
     program, filters = Program(mip_rel_gap=1e-9), []
     sent = [
         program.add_variables(0 * counts, counts * may, whole=True)
@@ -66,7 +82,7 @@ def solve(
         *((sparse.identity(len(counts)), own) for own in sent), least=counts, most=counts
     )
     for broker, slots in enumerate(np.diff(tree.first_slot)):
-        own, paid, inside = _add_filter(program, wants[reach[:, broker]], slots, patches, unit)
+        own, paid, inside = _add_filter(program, wants[reach[:, broker]], slots, patches)
         filters.append(own)
         if broker < tree.leaves:
             program.add_rows((np.ones((1, len(counts))), sent[broker]), most=capacity[broker])
@@ -78,7 +94,7 @@ def solve(
             for picks in below.picks:
                 _require(program, own, below.hulls, holding(below.hulls, below.hulls).T, picks)
 
-    outcome = program.solve(seconds)
+    outcome = program.solve(deadline - time.monotonic())
     if outcome.values is None:
         return None
     values, leaf = np.rint(outcome.values).astype(np.int64), np.zeros(len(interests), np.int64)
@@ -87,9 +103,8 @@ def solve(
     rects = no_rects(tree, interests.shape[1])
     for own, start in zip(filters, tree.first_slot, strict=False):
         for slot, hull in np.argwhere(values[own.picks]):
-            held = holding(own.hulls[hull, None], interests)[0]
-            rects[start + slot] = block.interests[held].max(axis=0)
-    return Optimum(rects, leaf, max(outcome.bound, 0.0) * unit, outcome.optimal)
+            rects[start + slot] = own.hulls[hull]
+    return Optimum(rects, leaf, max(outcome.bound, 0.0), outcome.optimal)
 
 
 def _reach(tree: Tree, eligible: Flags) -> Flags:
@@ -100,13 +115,8 @@ def _reach(tree: Tree, eligible: Flags) -> Flags:
     return reach
 
 
-def _unit(patches: Patches, wants: Floats) -> float:
-    wanted = patches.mass[holding(wants, patches.boxes).any(axis=0)].sum()
-    return float(max(wanted, 1e-12 * patches.mass.sum()) or 1.0) / _SCALE
-
-
 def _add_filter(
-    program: Program, wants: Floats, slots: int, patches: Patches, unit: float
+    program: Program, wants: Floats, slots: int, patches: Patches
 ) -> tuple[_Filter, Ints, Floats]:
     """A broker's picks, then what it pays for each group of patches, and one box of each."""
     wants = distinct(wants)
@@ -119,7 +129,7 @@ def _add_filter(
         return_index=True,
         return_inverse=True,
     )
-    paid = program.add_variables(np.bincount(group.ravel(), patches.mass) / unit, 1)
+    paid = program.add_variables(np.bincount(group.ravel(), patches.mass), 1)
     slots = max(1, min(slots, len(wants)))
     picks = [program.add_variables(np.zeros(len(hulls)), 1, whole=True) for _ in range(slots)]
     for own in picks:

@@ -11,8 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pubsub_udfs import bits
-from pubsub_udfs.arrays import Bits, Flags, Floats, Ints
-from pubsub_udfs.assignment.model import offsets
+from pubsub_udfs.arrays import Bits, Flags, Floats, Ints, offsets
 from pubsub_udfs.compiled import helper, kernel
 from pubsub_udfs.references import by_reference
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pubsub_udfs.arrays import Bits, Floats, Ints
+from pubsub_udfs.arrays import Bits, Floats, Ints, offsets
 
 
 class Demand(NamedTuple):
@@ -37,10 +37,6 @@ class Tree(NamedTuple):
     broker_of: Ints  # for each slot
     first_child: Ints  # broker b has children[first_child[b]:first_child[b + 1]]
     children: Ints
-
-
-def offsets(counts: Ints) -> Ints:
-    return np.concatenate([[0], np.cumsum(counts)]).astype(np.int64)
 
 
 def one_interest_each(interests: Floats, eligible: Bits) -> Demand:

@@ -39,7 +39,7 @@ def lower_bound(
 ) -> float:
     """No plan within these capacities lets less of the grid's mass into its brokers."""
     whole, total = space.mass.sum(), 0.0
-    if not whole > 0:
+    if not whole > 0 or not len(sketch.region):
         return 0.0
     space = space._replace(mass=space.mass / whole)
     with ThreadPoolExecutor(2) as threads:

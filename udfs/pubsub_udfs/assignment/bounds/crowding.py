@@ -11,11 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from pubsub_udfs import bits
-from pubsub_udfs.arrays import Flags, Floats, Ints
+from pubsub_udfs.arrays import Flags, Floats, Ints, offsets
 from pubsub_udfs.assignment import grid
 from pubsub_udfs.assignment.bounds.sketch import Layer, Sketch
 from pubsub_udfs.assignment.grid import Grid
-from pubsub_udfs.assignment.model import offsets
 from pubsub_udfs.compiled import helper, kernel
 from pubsub_udfs.references import by_reference
 

@@ -23,8 +23,9 @@ from pubsub_udfs.references import by_reference
 _INTERESTS, _HULLS = 64, 100_000
 # With a smaller part of the rows than this, the bound is not worth its time.
 _LEAST_PART = 0.5
-_LEAST_SWEEPS, _MOST_SWEEPS = 100, 1_000
-_PAIRS = 30_000_000
+_LEAST_SWEEPS, _MOST_SWEEPS = 50, 1_000
+# Pairs that may be looked at, in all. One that has to be priced counts as this many more.
+_PAIRS, _PRICING = 600_000_000, 10
 
 
 class _Hulls(NamedTuple):
@@ -42,9 +43,10 @@ class _Blanks(NamedTuple):
 def lower_bound(space: Grid, sketch: Sketch, layer: Layer, work: float) -> float:
     interests, rows = _common_interests(space, sketch, layer)
     hulls, kept = all_hulls(interests, min(_HULLS, work / 10 / len(layer.slots)))
-    if not kept:
-        return 0.0
     interests, (interest, region) = interests[:kept], np.nonzero(rows[:kept])
+    sweeps = min(_MOST_SWEEPS, int(work / len(layer.slots) / (len(region) + len(hulls) / 25 + 1)))
+    if sweeps < _LEAST_SWEEPS or not len(region):
+        return 0.0
     solid = np.flatnonzero(grid.solid(interests))
     over = grid.paint(space.mass.shape, interests[solid], np.ones(len(solid)), 0 * solid, 1)[0]
     blank = space._replace(mass=space.mass * (over == 0))
@@ -65,8 +67,6 @@ def lower_bound(space: Grid, sketch: Sketch, layer: Layer, work: float) -> float
         np.full(len(market.load), mass / len(market.load)),
         np.full(len(market.slots), 0.1 * mass / market.capacity.sum()),
     )
-    sweep_work = len(layer.slots) * (len(market.load) + len(hulls) / 25)
-    sweeps = int(np.clip(work / sweep_work, _LEAST_SWEEPS, _MOST_SWEEPS))
     prices, _ = pricer.ascend(start, sweeps, _INTERESTS)
     gains = _gains(market, hulls, interests, blank, pricer.worth(prices))
     return float(prices.buyers.sum() - prices.tolls @ market.capacity - gains.sum())
@@ -124,12 +124,13 @@ def _most_gain(whole: _Hulls, blanks: _Blanks, worth: Floats, others: float, pai
             if ceiling <= most or pairs <= 0:
                 most = max(most, ceiling)
                 break
+            pairs -= 1
             if (
                 hulls.blank[small] > hulls.blank[large]
                 or alone + others * hulls.value[small] <= most
             ):
                 continue
-            pairs -= 1
+            pairs -= _PRICING
             value, word = 0.0, hulls.held[small] & ~hulls.held[large]
             while word:
                 value += worth[bits.lowest(word)]

@@ -13,7 +13,7 @@ from pubsub_udfs.assignment.bounds.regions import smallest_holding
 from pubsub_udfs.assignment.grid import Edges
 from pubsub_udfs.assignment.model import Tree
 
-_CHUNK = 500_000
+_CORNERS_AT_ONCE = 2_000_000
 
 
 class Sketch(NamedTuple):
@@ -31,9 +31,10 @@ class Layer(NamedTuple):
 
     def rows(self, sketch: Sketch) -> Iterator[tuple[Ints, Ints]]:
         """Boxes and regions of the rows that must use the layer, a bounded number at a time."""
-        for start in range(0, len(sketch.region), _CHUNK):
-            region = self.region[sketch.region[start : start + _CHUNK]]
-            held = sketch.held[start : start + _CHUNK]
+        chunk = _CORNERS_AT_ONCE >> max(2, sketch.held.shape[1] // 2)
+        for start in range(0, len(sketch.region), chunk):
+            region = self.region[sketch.region[start : start + chunk]]
+            held = sketch.held[start : start + chunk]
             yield held[region >= 0].astype(np.int64), region[region >= 0]
 
 
