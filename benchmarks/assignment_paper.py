@@ -39,7 +39,6 @@ def compare(title: str, subscribers: DataFrame, brokers: DataFrame, options: dic
         "Load factor",
         "Load s.d.",
         "Breaks",
-        "Seconds",
     )
     for method in EVERY:
         s = plan(subscribers, brokers, method=method, **options)
@@ -50,7 +49,6 @@ def compare(title: str, subscribers: DataFrame, brokers: DataFrame, options: dic
             s.lower_bound or "",
             s.lp_estimate or "",
             *loads,
-            round(s.seconds),
         )
 
 

@@ -48,6 +48,9 @@ class Program:
             self._highs.changeColsIntegrality(count, numbers.astype(np.int32), np.ones(count, "u1"))
         return numbers
 
+    def set_costs(self, variables: Ints, cost: Floats) -> None:
+        self._highs.changeColsCost(len(variables), variables.astype(np.int32), cost)
+
     def add_rows(
         self,
         *terms: tuple[ArrayLike | sparse.spmatrix, Ints],

@@ -18,7 +18,8 @@ from pubsub_udfs.programs import Program
 
 # It ends when proven this near the optimum, when two solves gain less, or after so many.
 TOLERANCE, MOST_SOLVES = 0.02, 14
-_SWEEPS, _SHORTLIST, _NEW_PER_BROKER = 500, 64, 10
+_SWEEPS, _SHORTLIST, _NEW_PER_BROKER = 1_000, 64, 10
+_FIRST_FINE, _FINE_GROWTH = 1.5, 2
 _SMOOTHING = 0.8
 
 
@@ -44,13 +45,13 @@ def solve(
     brokers, widest = np.arange(len(market.slots)), market.holds.sum(axis=1).argmax()
     master.add_parts(brokers, np.full(len(brokers), widest), homes)
     master.add(bought)
+    master.allow_shortfalls(centre, pricer.gains(pricer.worth(centre)).max(axis=1))
     values = [np.inf, np.inf]
     for left in reversed(range(solves)):
         value, duals, slot_duals = master.solve()
         values.append(value)
-        if not left or max(value - proven, 0) <= tolerance * value:
-            break
-        if values[-3] - value < tolerance * value:
+        settled = min(max(value - proven, 0), abs(values[-3] - value)) <= tolerance * value
+        if not left or (settled and master.fines <= tolerance * value):
             break
         for smoothing in (_SMOOTHING, 0.0):
             prices = Prices(
@@ -61,7 +62,9 @@ def solve(
             if master.add(_improving(pricer, prices, duals, slot_duals)):
                 break
         else:
-            break
+            if not master.fines:
+                break
+        master.raise_fines()
     return master.fractions(value * unit)
 
 
@@ -109,6 +112,23 @@ class _Master:
         self._program.add_variables(market.cost[candidate], entries=entries)
         self._pairs = np.r_[self._pairs, broker * len(market.cost) + candidate]
 
+    def allow_shortfalls(self, prices: Prices, slot_prices: Floats) -> None:
+        """Let each row be broken for a fine near its price. The first columns are only nearly
+        feasible, and with hard rows their duals would be too wild to find better ones."""
+        near = np.r_[prices.buyers, prices.tolls, np.maximum(slot_prices, 0)]
+        self._rates = _FIRST_FINE * (near + prices.buyers.mean())
+        signs = np.where(np.arange(len(near)) < len(prices.buyers), 1.0, -1.0)
+        self._shortfalls = self._program.add_variables(self._rates, entries=sparse.diags(signs))
+        self._pairs = np.r_[self._pairs, np.full(len(near), -1)]
+
+    @property
+    def fines(self) -> float:
+        return float(self._rates @ self._weights[self._shortfalls].round(9))
+
+    def raise_fines(self) -> None:
+        self._rates[self._weights[self._shortfalls] > 1e-9] *= _FINE_GROWTH
+        self._program.set_costs(self._shortfalls, self._rates)
+
     def solve(self) -> tuple[float, Prices, Floats]:
         """The value, the dual prices, and the price of each broker's slots."""
         outcome = self._program.solve()
@@ -120,7 +140,7 @@ class _Master:
         return outcome.objective, Prices(np.maximum(outcome.duals[:buyers], 0), tolls), slots
 
     def fractions(self, value: float) -> Fractions:
-        used = np.flatnonzero(self._weights > 1e-9)
+        used = np.flatnonzero((self._weights > 1e-9) & (self._pairs >= 0))
         pairs, at = np.unique(self._pairs[used], return_inverse=True)
         part = np.minimum(np.bincount(at, self._weights[used]), 1)
         return Fractions(*np.divmod(pairs, len(self._market.cost)), part, value)
