@@ -25,7 +25,7 @@ _INTERESTS, _HULLS = 64, 100_000
 _LEAST_PART = 0.5
 _LEAST_SWEEPS, _MOST_SWEEPS = 50, 1_000
 # Pairs that may be looked at, in all. One that has to be priced counts as this many more.
-_PAIRS, _PRICING = 600_000_000, 10
+_PAIRS, _PRICING = 3_000_000_000, 10
 
 
 class _Hulls(NamedTuple):
@@ -98,22 +98,27 @@ def _gains(market: Market, hulls: Ints, interests: Ints, blank: Grid, worth: Flo
         held & bits.pack(a[:, None] == b)[:, 0] for a, b in zip(hulls.T, interests.T, strict=True)
     ]
     blanks = _Blanks(summed.ravel(), np.array(summed.strides) // summed.itemsize)
-    gains = np.zeros(len(worth))
+    gains, pairs = np.zeros(len(worth)), _PAIRS
     for broker, wanted in enumerate(bits.pack(worth > 0)[:, 0]):
         tight = np.flatnonzero(np.logical_and.reduce([side & wanted for side in on_sides]))
         value, others = market.holds[tight] @ worth[broker], market.slots[broker] - 1
         order = np.argsort(market.cost[tight] - others * value, kind="stable")
         at = tight[order]
         own = _Hulls(hulls[at], held[at], market.cost[at], value[order])
-        gains[broker] = _most_gain(own, blanks, worth[broker], others, _PAIRS // len(worth))
+        # A few brokers need most of the pairs, so each may have a good part of those left.
+        gains[broker], unused = _most_gain(own, blanks, worth[broker], others, pairs // 8)
+        pairs -= pairs // 8 - unused
     return gains
 
 
 @kernel
-def _most_gain(whole: _Hulls, blanks: _Blanks, worth: Floats, others: float, pairs: int) -> float:
+def _most_gain(
+    whole: _Hulls, blanks: _Blanks, worth: Floats, others: float, pairs: int
+) -> tuple[float, int]:
     """Try each hull as the largest, with the best of the rest as each of the others.
 
     Hulls come best first. Once `pairs` are tried, overlaps are assumed to be the worst.
+    Return the gain, and the pairs left.
     """
     hulls, most = by_reference(whole), 0.0
     for large in range(len(hulls.value)):
@@ -138,7 +143,7 @@ def _most_gain(whole: _Hulls, blanks: _Blanks, worth: Floats, others: float, pai
             if alone + others * value > most:
                 shared = _common_blank(blanks, hulls.boxes[large], hulls.boxes[small])
                 most = max(most, alone + others * value - (hulls.blank[small] - shared))
-    return most
+    return most, pairs
 
 
 @helper
