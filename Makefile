@@ -1,14 +1,21 @@
 PYTHON ?= python3
 VENV ?= .venv
+GRADLE ?= gradle
+SPARK ?= 4
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint
+.PHONY: demo test jars lint
 
 demo: $(VENV)/.demo
 	$(BIN)/pubsub-spark demo $(ARGS)
 
+# Without the jars, pytest skips the GraphFrames tests and lists them.
 test: $(VENV)/.test
+	-$(MAKE) --no-print-directory jars
 	$(BIN)/pytest $(ARGS)
+
+jars:
+	$(GRADLE) --no-daemon --quiet graphframes -Pspark=$(SPARK)
 
 lint: $(VENV)/.test $(VENV)/.lint
 	$(BIN)/ruff check .

@@ -17,6 +17,12 @@ try:
     from pubsub_spark.plans.compare import compare
     from pubsub_spark.plans.plan import Plan
     from pubsub_spark.plans.summary import Summary
+    from pubsub_spark.topics.api import (
+        build_topic_overlay,
+        evaluate_topic_overlay,
+        topic_components,
+    )
+    from pubsub_spark.topics.plan import TopicPlan, TopicSummary
 except ModuleNotFoundError as error:
     if error.name != "pyspark":
         raise
@@ -38,9 +44,14 @@ __all__ = [
     "PubSubError",
     "PubSubWarning",
     "Summary",
+    "TopicPlan",
+    "TopicSummary",
     "assign_subscribers",
+    "build_topic_overlay",
     "compare",
     "evaluate_assignment",
+    "evaluate_topic_overlay",
+    "topic_components",
     "with_broker",
     "workloads",
 ]

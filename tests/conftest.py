@@ -1,13 +1,20 @@
 import os
+import shlex
 import sys
+from pathlib import Path
 
+import pyspark
 import pytest
 from hypothesis import settings
 
 from pubsub_spark.assignment import problem
+from pubsub_spark.graph import frames
 
 os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
 os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
+_JARS = Path(__file__).parents[1].glob(f"build/graphframes/spark{pyspark.__version__[0]}/*.jar")
+if jars := ",".join(map(str, _JARS)):
+    os.environ.setdefault("PYSPARK_SUBMIT_ARGS", f"--jars {shlex.quote(jars)} pyspark-shell")
 settings.register_profile("quick", deadline=None, derandomize=True, max_examples=60, database=None)
 settings.load_profile("quick")
 
@@ -25,3 +32,11 @@ def distributed(monkeypatch):
     monkeypatch.setattr(problem, "BLOCK_ROWS", 150)
     monkeypatch.setattr("pubsub_spark.assignment.auto._SAMPLE_PER_LEAF", 1)
     monkeypatch.setattr("pubsub_spark.assignment.traffic.DRIVER_EVENTS", 100)
+
+
+@pytest.fixture(scope="session")
+def graphframes(spark):
+    if os.environ.get("REQUIRE_GRAPHFRAMES"):
+        frames.require(spark)
+    elif not frames.available(spark):
+        pytest.skip("no GraphFrames jar; `make jars` gets it, with Gradle")

@@ -145,3 +145,33 @@ def least_bandwidth(interests, choices, parent, slots, capacity, measure=union_v
         for served in itertools.product(*choices)
         if all(load <= capacity[leaf] for leaf, load in Counter(served).items())
     )
+
+
+def topic_graphs(subscriptions, links):
+    """For each topic, its subscribers and the links among them."""
+    overlay, audiences = nx.Graph(map(tuple, links)), {}
+    for node, topic in subscriptions:
+        overlay.add_node(node)
+        audiences.setdefault(topic, set()).add(node)
+    return {topic: overlay.subgraph(nodes) for topic, nodes in audiences.items()}
+
+
+def checked_degree(subscriptions, links):
+    """Assert that links are distinct and connect every topic. Return the largest degree."""
+    assert len({frozenset(link) for link in links if link[0] != link[1]}) == len(links)
+    assert all(map(nx.is_connected, topic_graphs(subscriptions, links).values()))
+    return max(Counter(itertools.chain(*links)).values(), default=0)
+
+
+def best_overlay(subscriptions):
+    """The least largest degree and then the fewest links, by brute force."""
+    pairs = list(itertools.combinations({node for node, _ in subscriptions}, 2))
+    found = (math.inf, 0)
+    for count in range(len(pairs) + 1):
+        for links in itertools.combinations(pairs, count):
+            rank = max(Counter(itertools.chain(*links)).values(), default=0), count
+            if rank < found and all(
+                map(nx.is_connected, topic_graphs(subscriptions, links).values())
+            ):
+                found = rank
+    return found

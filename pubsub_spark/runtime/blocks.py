@@ -12,7 +12,7 @@ from typing import Any, Generic, TypeVar
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
-from pyspark.sql.types import BinaryType
+from pyspark.sql.types import BinaryType, LongType
 
 from pubsub_spark.runtime.snapshots import Workspace
 from pubsub_spark.runtime.transfer import from_rows
@@ -25,6 +25,7 @@ Report = TypeVar("Report")
 _STORED = "number long, block binary, report binary"
 # Few enough for a driver with the default heap of 1 GB.
 _BLOCKS_PER_COLLECT = 4
+_MOST_TASKS = 32
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,17 @@ class Blocks(Generic[Block]):
         grouped = numbered.repartition(count, "number").groupBy("number")
         stored = workspace.snapshot(grouped.applyInPandas(passes.builder(function), _STORED))
         return cls(workspace, kinds[0], count, stored), _collect(stored, "report", kinds[1])
+
+    @classmethod
+    def scatter(
+        cls, workspace: Workspace, kind: type[Block], blocks: list[Block]
+    ) -> "Blocks[Block]":
+        """From the driver to Spark, to be worked on in parallel tasks."""
+        if len(blocks) <= 1:
+            return cls(workspace, kind, len(blocks), blocks)
+        rows = [(number, pack(block)) for number, block in enumerate(blocks)]
+        stored = from_rows(workspace.spark, rows, number=LongType(), block=BinaryType())
+        return cls(workspace, kind, len(blocks), stored.repartition(min(len(blocks), _MOST_TASKS)))
 
     def on_driver(self, blocks: list[Block]) -> "Blocks[Block]":
         return Blocks(self.workspace, self.kind, len(blocks), blocks)

@@ -21,9 +21,9 @@ class Run:
         self,
         spark: SparkSession,
         *,
-        seed: int,
-        effort: float,
-        time_limit: float | None,
+        seed: int = 0,
+        effort: float = 1.0,
+        time_limit: float | None = None,
         progress: bool | None,
         scratch: str | os.PathLike[str] | None,
     ) -> None:

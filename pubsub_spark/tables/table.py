@@ -45,6 +45,12 @@ class Table:
         table.frame = workspace.snapshot(self.frame)
         return table
 
+    def only(self, *ours: str) -> "Table":
+        """The same table without the columns that nothing will read."""
+        table = copy.copy(self)
+        table.frame = self.frame.select(*dict.fromkeys(f"_{self.position(name)}" for name in ours))
+        return table
+
     def accept_renames(self, readable: Iterable[str]) -> None:
         """Refuse a `columns=` entry that would have no effect."""
         known = list(readable)

@@ -8,6 +8,7 @@ from importlib.resources.abc import Traversable
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from llvmlite import ir
 from numba.extending import intrinsic
 
@@ -60,6 +61,11 @@ def _short_loop(typing_context: Any) -> Any:
 # Call this in the body of a loop of a few turns. It does nothing, but LLVM will not vectorise
 # around it, which for such a loop would only multiply the code and the time to compile it.
 short_loop: Any = _short_loop
+
+
+# A helper is compiled anew for each constant or narrow integer that it is given, unless that
+# passes through this.
+wide: Any = np.int64
 
 
 @functools.cache

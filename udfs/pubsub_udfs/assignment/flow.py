@@ -6,7 +6,7 @@ import numpy as np
 
 from pubsub_udfs import bits
 from pubsub_udfs.arrays import Bits, Flags, Ints
-from pubsub_udfs.compiled import helper, inlined, kernel
+from pubsub_udfs.compiled import helper, inlined, kernel, wide
 from pubsub_udfs.references import by_reference
 
 UNREACHED = -1
@@ -77,7 +77,7 @@ def _holders(held: Bits, out: Ints, rows: Ints) -> None:
 @kernel
 def maximise(flow: Flow) -> bool:
     """Place as many waiting rows as possible, and say whether that was all of them."""
-    return settle(by_reference(flow), np.int64(0))  # type: ignore[arg-type]
+    return settle(by_reference(flow), wide(0))
 
 
 @helper

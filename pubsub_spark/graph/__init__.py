@@ -1,0 +1,1 @@
+"""Graph algorithms on Spark, and the only use of GraphFrames."""

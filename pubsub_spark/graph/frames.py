@@ -1,0 +1,47 @@
+"""GraphFrames, where the session has it."""
+
+from typing import Any
+
+from pyspark.sql import DataFrame, SparkSession
+
+from pubsub_spark.errors import PubSubError
+
+# For each line of Spark, the jar's name and version. `build.gradle` has the same.
+_RELEASES = {"3": ("spark3_2.12", "0.11.0"), "4": ("spark4_2.13", "0.12.3")}
+
+
+def graph_frame(vertices: DataFrame, edges: DataFrame) -> Any:
+    """Raises an error that says what to install, if the package or its jar is missing."""
+    line, version = _RELEASES.get(vertices.sparkSession.version.split(".")[0], _RELEASES["4"])
+    remedy = (
+        f"Install graphframes-py=={version} with pip, and the Maven package "
+        f"io.graphframes:graphframes-{line}:{version} as a cluster library or in "
+        "spark.jars.packages before the session starts."
+    )
+    try:
+        from graphframes import GraphFrame
+    except ImportError as error:
+        raise PubSubError(f"GraphFrames is not installed. {remedy}") from error
+    try:
+        graph = GraphFrame(vertices, edges)
+        graph.triplets.schema  # noqa: B018 (on Spark Connect, the first use of the jar)
+    except Exception as error:  # each kind of session raises its own
+        raise PubSubError(f"This session cannot load the GraphFrames jar. {remedy}") from error
+    return graph
+
+
+def require(spark: SparkSession) -> None:
+    graph_frame(spark.range(0), spark.range(0).selectExpr("id as src", "id as dst"))
+
+
+def available(spark: SparkSession) -> bool:
+    try:
+        require(spark)
+    except PubSubError:
+        return False
+    return True
+
+
+def edges_of(links: Any) -> Any:
+    """The edges of a GraphFrame, or anything else as it is."""
+    return links.edges if type(links).__name__ == "GraphFrame" else links

@@ -1,0 +1,87 @@
+"""Components and spanning trees of many graphs at once, one for each value of `group`."""
+
+import itertools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
+
+from pubsub_spark.errors import LimitError
+from pubsub_spark.graph import frames
+from pubsub_spark.runtime import options
+from pubsub_spark.runtime.snapshots import Workspace
+from pubsub_udfs.graph import forests
+
+# A graph of over `ALONE` vertices has a task's memory to itself. The rest share, in buckets.
+ALONE, MAX_VERTICES = 200_000, 5_000_000
+_BUCKET_VERTICES = 500_000
+
+
+class Graphs(NamedTuple):
+    """All columns are longs, and no row repeats."""
+
+    vertices: DataFrame  # group, id
+    edges: DataFrame  # group, src, dst
+    size: int  # about how many vertices there are
+    large: dict[int, int]  # the groups of over `ALONE` vertices, and how many
+
+
+def check_engine(spark: SparkSession, engine: str) -> None:
+    options.choice("engine", engine, dict.fromkeys(["auto", "graphframes", "dataframe"]))
+    if engine == "graphframes":
+        frames.require(spark)
+
+
+def components(graphs: Graphs, engine: str, workspace: Workspace) -> DataFrame:
+    """group, id, and a `label` that is the same within a component of a group."""
+    too_large = max(graphs.large.values(), default=0) > MAX_VERTICES
+    if engine == "graphframes" or (
+        engine == "auto" and too_large and frames.available(workspace.spark)
+    ):
+        return _with_graphframes(graphs, workspace)
+    return _streamed(graphs, forests.components).toDF("group", "id", "label")
+
+
+def shallow_trees(graphs: Graphs) -> DataFrame:
+    """group, src, dst: a tree for each component, directed away from near its centre."""
+    return _streamed(graphs, forests.trees).toDF("group", "src", "dst")
+
+
+def _streamed(graphs: Graphs, body: Callable[..., Any]) -> DataFrame:
+    if (largest := max(graphs.large.values(), default=0)) > MAX_VERTICES:
+        raise LimitError(
+            f"One graph has {largest:,} vertices, and a task takes up to {MAX_VERTICES:,}. "
+            "Components, though not routes, have no limit with engine='graphframes'."
+        )
+    group, buckets = F.col("group"), graphs.size // _BUCKET_VERTICES + 2
+    bucket = F.when(group.isin(list(graphs.large)), group).otherwise(F.pmod(group, F.lit(buckets)))
+    rows = graphs.vertices.select(bucket, F.lit(0), group, "id", F.lit(0).cast("long"))
+    rows = rows.union(graphs.edges.select(bucket, F.lit(1), group, "src", "dst"))
+    rows = rows.toDF("bucket", "edge", "group", "a", "b")
+    ordered = rows.repartition(buckets + len(graphs.large), "bucket").sortWithinPartitions(
+        *rows.columns
+    )
+    return ordered.mapInArrow(body, forests.SCHEMA)
+
+
+def _with_graphframes(graphs: Graphs, workspace: Workspace) -> DataFrame:
+    for salt in itertools.count():  # until no two vertices have one hash
+        named = graphs.vertices.select(
+            F.xxhash64(F.lit(salt), "group", "id").alias("id"), "group", F.col("id").alias("own")
+        )
+        vertices = workspace.snapshot(named)
+        if vertices.groupBy("id").count().where("count > 1").isEmpty():
+            break
+    ends = (F.xxhash64(F.lit(salt), "group", end).alias(end) for end in ("src", "dst"))
+    edges = workspace.snapshot(graphs.edges.select(*ends))
+    # Any other threshold would switch adaptive execution off in the user's session.
+    found = frames.graph_frame(vertices, edges).connectedComponents(
+        broadcastThreshold=-1, use_local_checkpoints=True
+    )
+    try:
+        return workspace.snapshot(
+            found.select("group", "own", "component").toDF("group", "id", "label")
+        )
+    finally:
+        found.unpersist()

@@ -1,0 +1,1 @@
+"""Topic-connected overlays."""

@@ -1,0 +1,76 @@
+"""Our own solver: a search on the driver or, for a large table, one in each partition."""
+
+import math
+import time
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+import numpy as np
+from pyspark.sql import DataFrame, Window
+from pyspark.sql import functions as F
+
+from pubsub_spark.runtime.blocks import Blocks
+from pubsub_spark.topics import problem as reading
+from pubsub_spark.topics.problem import Problem, Solution
+from pubsub_spark.topics.proof import lower_bound
+from pubsub_udfs.topics import partition, start
+from pubsub_udfs.topics.partition import Links, Ports, Report, Solved
+from pubsub_udfs.topics.search.schedule import Search
+
+PARTITION_ROWS = 1_200_000
+# At effort 1: for each of the driver's two searches on this many rows or more, and for each row
+# of a partition.
+_FULL_WORK, _FULL_ROWS, _ROUNDS, _WORK_PER_ROW = 1.2e9, 40_000, 40, 150
+_LEAST_WORK = 0.002
+
+
+def solve(problem: Problem) -> Solution:
+    if problem.subscriptions.rows > reading.DRIVER_ROWS:
+        return _in_partitions(problem)
+    run, interests = problem.run, problem.whole.interests
+    run.progress.update("bounding", 0.15)
+    floor = lower_bound(problem)
+    run.progress.update("linking", 0.25)
+    search = Search(
+        interests,
+        np.concatenate(list(start.first_links(interests, floor, run.seed))),
+        floor,
+        run.seed,
+    )
+    scale = run.effort * min(1, max(_LEAST_WORK, len(interests.node) / _FULL_ROWS))
+    rounds = math.ceil(_ROUNDS * max(scale, math.sqrt(scale)))
+    with ThreadPoolExecutor(2) as threads:
+        for number in range(rounds):
+            if run.out_of_time():
+                break
+            search.run_round(_FULL_WORK * scale / rounds, threads)
+            run.progress.update("searching", 0.3 + 0.6 * number / rounds, search.degree)
+    return Solution(problem.as_frame(search.links), floor)
+
+
+def _in_partitions(problem: Problem) -> Solution:
+    run, subscriptions = problem.run, problem.subscriptions
+    run.progress.update("searching", 0.2)
+    count = max(2, math.ceil(subscriptions.rows / PARTITION_ROWS))
+    # A node too large for one partition is in all of them, each time with some of its topics.
+    spread = F.col("node").isin(list(subscriptions.nodes.over(PARTITION_ROWS // 4)))
+    key = F.when(spread, F.xxhash64("node", "topic")).otherwise(F.col("node"))
+    work = _WORK_PER_ROW * run.effort * subscriptions.rows / count
+    deadline = time.time() + run.time_limit - run.seconds
+    solve = partial(partition.solve, run.seed, work, deadline)
+    rows = subscriptions.pairs.withColumn("key", key)
+    blocks, reports = Blocks.build(run.workspace, rows, count, solve, (Solved, Report))
+    run.stopped_early |= any(report.stopped_early for report in reports)
+    run.progress.update("bounding", 0.75)
+    worst = sorted(reports, key=lambda report: -report.degree)
+    floor = lower_bound(problem, np.concatenate([report.suspects for report in worst]))
+    inner = blocks.rows(partition.links, Links, partition.LINKS_SCHEMA)
+    return Solution(
+        inner.union(_stitches(blocks.rows(partition.ports, Ports, partition.PORTS_SCHEMA))), floor
+    )
+
+
+def _stitches(ports: DataFrame) -> DataFrame:
+    """Chain each topic's partitions. It has one row in each, however popular it is."""
+    following = F.lead("entry").over(Window.partitionBy("topic").orderBy("number"))
+    return ports.select(F.col("exit").alias("a"), following.alias("b")).dropna()

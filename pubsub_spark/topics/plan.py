@@ -1,0 +1,73 @@
+"""The result of building or evaluating a topic overlay."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from pyspark.sql import DataFrame
+
+from pubsub_spark.graph import frames
+from pubsub_spark.plans.plan import Plan
+from pubsub_spark.plans.summary import Summary
+from pubsub_spark.topics import connectivity
+from pubsub_spark.topics.problem import Subscriptions
+
+
+@dataclass(frozen=True, kw_only=True)
+class TopicSummary(Summary):
+    """An overlay's figures, beside those of every `Summary`.
+
+    Attributes:
+        max_degree: The most links at any node, which the planner minimises.
+        mean_degree: Over all nodes, linked or not.
+        links: How many there are; and so for `nodes` and `topics`.
+        bulk_threshold: For `divide` and `representatives`, as are the next two: nodes with more
+            topics than this were not partitioned.
+        partitions: How many the other nodes were split into.
+        potential_neighbor_ratio: The most nodes that any has to know of, as a part of all.
+    """
+
+    max_degree: int
+    mean_degree: float
+    links: int
+    nodes: int
+    topics: int
+    bulk_threshold: int | None = None
+    partitions: int | None = None
+    potential_neighbor_ratio: float | None = None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class TopicPlan(Plan):
+    """Links among nodes, by which each topic's subscribers reach each other."""
+
+    problem = "topic overlay"
+    objective = "max_degree"
+    summary: TopicSummary
+    _subscriptions: list[Subscriptions] = field(repr=False)  # emptied by `unpersist`
+
+    @property
+    def links(self) -> DataFrame:
+        """`src`, `dst`: undirected, each once. They have cycles, so forward along `routes`."""
+        return self._table("links").select("src", "dst")
+
+    @property
+    def routes(self) -> DataFrame:
+        """`topic`, `src`, `dst`: a shallow tree of links for each topic, made on first use."""
+        if "routes" not in self._tables:
+            links = self._table("links")
+            found = connectivity.routes(self._subscriptions[0], links)
+            self._tables["routes"] = self._workspace.snapshot(found)
+        return self._tables["routes"]
+
+    @property
+    def graph(self) -> Any:
+        """A GraphFrame of the nodes, as `id`, and the links. It needs GraphFrames and its jar."""
+        return frames.graph_frame(self._table("nodes"), self.links)
+
+    @property
+    def unit(self) -> str:
+        return "links"
+
+    def unpersist(self) -> None:
+        self._subscriptions.clear()
+        super().unpersist()

@@ -1,0 +1,93 @@
+"""A first overlay in linear time: each node in turn links to earlier ones that cover its topics."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pubsub_udfs import chance
+from pubsub_udfs.arrays import Ints, Small
+from pubsub_udfs.compiled import helper, kernel
+from pubsub_udfs.references import by_reference
+from pubsub_udfs.topics.interests import Interests
+
+# Earlier subscribers tried for a link, for each topic that is still to cover, and at most.
+_TRIES_PER_TOPIC, _MOST_TRIES = 24, 256
+
+
+class _Attaching(NamedTuple):
+    interests: Interests
+    degree: Small
+    earlier: Small  # laid out like `members`: the nodes attached so far, those with room first
+    attached: Small  # for each topic, how many there are
+    open: Small  # and how many of them may still be under the cap
+    wanted: Small  # for each topic, the node that still has to cover it
+    rng: Ints
+
+
+def attach(interests: Interests, cap: int, rng: Ints) -> Small:
+    """Nodes with few topics go first. `cap` is passed only where there is no other way."""
+    count, topics = len(interests.node), len(interests.audiences)
+    state = _Attaching(
+        interests,
+        np.zeros(interests.nodes, np.int32),
+        np.zeros(count, np.int32),
+        np.zeros(topics, np.int32),
+        np.zeros(topics, np.int32),
+        np.full(topics, -1, np.int32),
+        rng,
+    )
+    links = np.zeros((count, 2), np.int32)
+    return links[: _attach(state, np.argsort(interests.sizes, kind="stable"), cap, links)].copy()
+
+
+@kernel
+def _attach(whole: _Attaching, order: Ints, cap: int, links: Small) -> int:
+    state, count = by_reference(whole), 0
+    first, topic_of = state.interests.first, state.interests.topic
+    for node in order:
+        topics, left = topic_of[first[node] : first[node + 1]], 0
+        for topic in topics:
+            if state.attached[topic]:
+                state.wanted[topic] = node
+                left += 1
+        for topic in topics:
+            if state.wanted[topic] == node:
+                partner = _best_partner(state, node, topic, left, cap)
+                for covered in topic_of[first[partner] : first[partner + 1]]:
+                    left -= state.wanted[covered] == node
+                    state.wanted[covered] = -1
+                links[count, 0], links[count, 1] = node, partner
+                state.degree[node] += 1
+                state.degree[partner] += 1
+                count += 1
+        for topic in topics:
+            earlier = state.earlier[state.interests.first_member[topic] :]
+            earlier[state.attached[topic]] = earlier[state.open[topic]]
+            earlier[state.open[topic]] = node
+            state.attached[topic] += 1
+            state.open[topic] += 1
+    return count
+
+
+@helper
+def _best_partner(state: _Attaching, node: int, topic: int, left: int, cap: int) -> int:
+    """The one that covers most, and then has fewest links."""
+    earlier = state.earlier[state.interests.first_member[topic] :]
+    first, topic_of = state.interests.first, state.interests.topic
+    best, most, at = -1, 0, chance.below(state.rng, state.open[topic])
+    for _ in range(min(_TRIES_PER_TOPIC * left, _MOST_TRIES, state.open[topic])):
+        at = at if at < state.open[topic] else 0
+        other = earlier[at]
+        if state.degree[other] >= cap:
+            state.open[topic] -= 1
+            earlier[at], earlier[state.open[topic]] = earlier[state.open[topic]], other
+            continue
+        covers, at = 0, at + 1
+        for own in topic_of[first[other] : first[other + 1]]:
+            covers += state.wanted[own] == node
+        if covers > most or (covers == most and state.degree[other] < state.degree[best]):
+            best, most = other, covers
+    for _ in range(_TRIES_PER_TOPIC if best < 0 else 0):
+        other = earlier[chance.below(state.rng, state.attached[topic])]
+        best = other if best < 0 or state.degree[other] < state.degree[best] else best
+    return best

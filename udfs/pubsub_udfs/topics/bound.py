@@ -1,0 +1,142 @@
+"""Proven lower bounds on the largest degree. One for some of the topics holds for them all."""
+
+import math
+
+import numpy as np
+from scipy import sparse
+
+from pubsub_udfs.arrays import Floats, Ints
+from pubsub_udfs.compiled import kernel
+from pubsub_udfs.programs import Program
+from pubsub_udfs.topics.interests import Interests
+
+_SUSPECTS, _PROGRAMS, _BRANCHED, _BRANCHES = 100, 8, 3, 20
+# In one node's covering program, and in one that is not just relaxed.
+_MOST_ENTRIES, _MOST_BRANCHED_ENTRIES = 100_000, 2_500
+_COUNTING_WORK, _COUNTING_ROUNDS = 8e8, 30
+_TOLL_STEP, _COOLING = 0.1, 0.93
+
+
+def lower_bound(interests: Interests, suspects: Ints) -> int:
+    """`suspects` are nodes, those likeliest to need many links first."""
+    least = int(np.clip(interests.audiences.max(initial=0) - 1, 0, 2))
+    return by_counting(interests, by_covering(interests, suspects, least))
+
+
+def by_covering(interests: Interests, suspects: Ints, known: int) -> int:
+    """A node's neighbours must between them have each of its topics that anyone else has."""
+    wants = sparse.csr_matrix(
+        (
+            np.ones(len(interests.members), np.int8),
+            interests.node[interests.members],
+            interests.first_member,
+        ),
+        (len(interests.audiences), interests.nodes),
+    )
+    suspects = suspects[interests.sizes[suspects] > known][:_SUSPECTS]
+    guesses = [_greedy_cover(_choices(interests, wants, node)) for node in suspects]
+    for tried, at in enumerate(np.argsort(guesses, kind="stable")[::-1][:_PROGRAMS]):
+        if guesses[at] > known:
+            choices = _choices(interests, wants, suspects[at])
+            known = max(known, _least_cover(choices, whole=tried < _BRANCHED))
+    return known
+
+
+def _choices(interests: Interests, wants: sparse.csr_matrix, node: int) -> sparse.csc_matrix:
+    """Its shared topics by the other nodes. Popular topics are left out if there is no room."""
+    topics = interests.topic[interests.first[node] : interests.first[node + 1]]
+    audiences = interests.first_member[topics + 1] - interests.first_member[topics]
+    rows = wants[topics[(audiences > 1) & (np.cumsum(audiences) <= _MOST_ENTRIES)]].tocoo()
+    others = rows.col != node
+    column = np.unique(rows.col[others], return_inverse=True)[1]
+    shape = rows.shape[0], column.max(initial=-1) + 1
+    return sparse.csc_matrix((np.ones(len(column)), (rows.row[others], column)), shape)
+
+
+def _greedy_cover(choices: sparse.csc_matrix) -> int:
+    left, count, by_node = np.ones(choices.shape[0]), 0, choices.T
+    while left.any():
+        covers = by_node @ left
+        if covers.max() == 1:
+            break
+        best = covers.argmax()
+        left[choices.indices[choices.indptr[best] : choices.indptr[best + 1]]] = 0
+        count += 1
+    return count + int(left.sum())
+
+
+def _least_cover(choices: sparse.csc_matrix, whole: bool) -> int:
+    marks = np.random.default_rng(0).integers(2**62, size=choices.shape[0])
+    kinds = np.bitwise_xor.reduceat(marks[choices.indices], choices.indptr[:-1])
+    choices = choices[:, np.unique(kinds, return_index=True)[1]]
+    program, whole = (
+        Program(mip_max_nodes=_BRANCHES),
+        whole and choices.nnz <= _MOST_BRANCHED_ENTRIES,
+    )
+    program.add_rows((choices, program.add_variables(np.ones(choices.shape[1]), 1, whole)), least=1)
+    outcome = program.solve()
+    return math.ceil(max(outcome.bound if whole else outcome.objective * outcome.optimal, 0) - 1e-5)
+
+
+def by_counting(interests: Interests, known: int) -> int:
+    """A topic of n nodes needs n - 1 links between them. Give each topic a price: then the links
+    must be worth all those needs, and a node's are worth at most its best so many partners.
+
+    Every node would pick the same few, so those charge a toll, which the two ends of any real
+    link pay to each other.
+    """
+    needs = interests.audiences - 1.0
+    rounds = min(_COUNTING_ROUNDS, int(_COUNTING_WORK // max(1.0, ((needs + 1) ** 2).sum())))
+    price, toll, step = np.ones(len(needs)), np.zeros(interests.nodes), 1.0
+    for _ in range(rounds):
+        offered, picked = np.zeros(len(needs)), np.zeros(interests.nodes)
+        worth = _offer(interests, price, toll, known, offered, picked)
+        if worth / 2 < price @ needs * (1 - 1e-9):
+            known += 1
+            continue
+        price *= np.clip((needs + 1) / (offered / 2 + 1), 0.5, 2) ** step
+        price *= needs.sum() / (price @ needs or 1)
+        toll += (
+            step * _TOLL_STEP * worth / max(1, picked.sum()) * np.log((picked + 2) / (known + 2))
+        )
+        step *= _COOLING
+    return known
+
+
+@kernel
+def _offer(
+    interests: Interests, price: Floats, toll: Floats, degree: int, offered: Floats, picked: Floats
+) -> float:
+    """What each node's `degree` best partners are worth, in all. Count how often each topic is
+    shared with one of those, and how often each node is one."""
+    first, node_of, topic_of = interests.first, interests.node, interests.topic
+    worth, met = np.zeros(len(first) - 1), np.zeros(len(first) - 1, np.int64)
+    best, mine = np.zeros(degree + 1, np.int64), np.full(len(price), -1)
+    total = 0.0
+    for node in range(len(worth)):
+        count, kept = 0, 0
+        for topic in topic_of[first[node] : first[node + 1]]:
+            mine[topic] = node
+            for at in range(interests.first_member[topic], interests.first_member[topic + 1]):
+                other = node_of[interests.members[at]]
+                if other != node:
+                    met[count] = other
+                    count += worth[other] == 0
+                    worth[other] += price[topic]
+        for other in met[:count]:
+            worth[other] += toll[node] - toll[other]
+            if worth[other] <= 0:
+                continue
+            at = kept
+            while at and worth[best[at - 1]] < worth[other]:
+                best[at] = best[at - 1]
+                at -= 1
+            best[at], kept = other, min(kept + 1, degree)
+        for other in best[:kept]:
+            total += worth[other]
+            picked[other] += 1
+            for topic in topic_of[first[other] : first[other + 1]]:
+                offered[topic] += mine[topic] == node
+        for other in met[:count]:
+            worth[other] = 0
+    return total

@@ -1,0 +1,168 @@
+"""GM-M, from Chen, Vitenberg and Jacobsen, and the greedy for fewest links that it limits.
+
+A pair's contribution is the number of topics in which a link would join two pieces. A matrix
+holds them all, and joining two pieces decrements the pairs between them, which comes to
+O(V²T). In place of the paper's buckets each node has a ceiling on its best pair, which is
+checked only when it is the highest.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from pubsub_udfs import bits
+from pubsub_udfs.arrays import Ints, Small
+from pubsub_udfs.compiled import helper, inlined, kernel
+from pubsub_udfs.references import by_reference
+from pubsub_udfs.topics.interests import Interests
+
+UNCAPPED = 1 << 30
+# At one node. A contribution and a degree then fit in one 32-bit rank.
+MOST_TOPICS = 32_000
+_SLICE = 5_000
+
+
+class _Greedy(NamedTuple):
+    interests: Interests
+    contribution: np.ndarray
+    piece: Small  # for each subscription, one that stands for its piece
+    following: Small  # the next in that piece, in a ring
+    degree: Small
+    ceiling: Small  # on each node's rank with a partner under the cap
+    free_ceiling: Small  # and with any
+    cap: Ints  # one number
+    sides: Small  # scratch: the nodes of two pieces
+
+
+def connect(
+    interests: Interests, cap: int = 0, piece: Ints | None = None, degree: Ints | None = None
+) -> Iterator[Small]:
+    """Yield links, a slice at a time, until every topic is connected.
+
+    The best pair is linked among those whose nodes are both under `cap`. When none contributes,
+    the cap rises. So 0 gives GM-M, and `UNCAPPED` the fewest links. To add to an overlay, give
+    its degrees, and for each subscription a number that is the same within a piece of a topic.
+    """
+    nodes, count = interests.nodes, len(interests.node)
+    degree = np.zeros(nodes, np.int64) if degree is None else degree
+    shared = np.sort(interests.sizes)[-2:].min(initial=MOST_TOPICS)
+    state = _Greedy(
+        interests,
+        np.zeros((nodes, nodes), np.uint8 if shared < 256 else np.uint16),
+        *_rings(interests, np.arange(count) if piece is None else piece),
+        degree.astype(np.int32),
+        np.full(nodes, np.iinfo(np.int32).max, np.int32),
+        np.full(nodes, np.iinfo(np.int32).max, np.int32),
+        np.array([max(cap, degree.max(initial=0))]),
+        np.zeros((2, nodes), np.int32),
+    )
+    _count_pairs(state)
+    while True:
+        links = np.zeros((_SLICE, 2), np.int32)
+        yield links[: (added := _add_links(state, links))]
+        if added < _SLICE:
+            return
+
+
+def _rings(interests: Interests, piece: Ints) -> tuple[Small, Small]:
+    order = np.lexsort((piece, interests.topic))
+    changes = (np.diff(piece[order]) != 0) | (np.diff(interests.topic[order]) != 0)
+    begins = np.r_[True, changes][: len(order)]
+    head = order[begins][np.cumsum(begins) - 1]
+    leader, following = np.zeros((2, len(order)), np.int32)
+    leader[order], following[order] = head, np.where(np.roll(begins, -1), head, np.roll(order, -1))
+    return leader, following
+
+
+@kernel
+def _count_pairs(whole: _Greedy) -> None:
+    state = by_reference(whole)
+    interests = state.interests
+    for own, topic in enumerate(interests.topic):
+        row = state.contribution[interests.node[own]]
+        for other in interests.members[
+            interests.first_member[topic] : interests.first_member[topic + 1]
+        ]:
+            row[interests.node[other]] += state.piece[other] != state.piece[own]
+
+
+@kernel
+def _add_links(whole: _Greedy, out: Small) -> int:
+    state = by_reference(whole)
+    for count in range(len(out)):
+        node, partner = _best_pair(state, state.ceiling, state.cap[0])
+        if node < 0:
+            node, partner = _best_pair(state, state.free_ceiling, UNCAPPED)
+            if node < 0:
+                return count
+            state.cap[0] += 1
+            bits.copy(state.free_ceiling, state.ceiling)
+        out[count, 0], out[count, 1] = node, partner
+        _link(state, node, partner)
+    return len(out)
+
+
+@inlined
+def _rank(contribution: int, degree: int, other_degree: int, cap: np.int32) -> np.int32:
+    """By contribution and then by the lower of the larger degree. Positive if worth linking."""
+    larger = max(np.int32(degree), np.int32(other_degree))
+    return np.int32((np.int32(contribution) << 16) - larger) if larger < cap else np.int32(0)
+
+
+@helper
+def _best_pair(state: _Greedy, ceiling: Small, cap: int) -> tuple[int, int]:
+    degree, limit = state.degree, np.int32(cap)
+    while True:
+        top = np.int32(0)
+        for node in range(len(ceiling)):
+            top = max(top, ceiling[node])
+        if top <= 0:
+            return -1, -1
+        for node in range(len(ceiling)):
+            if ceiling[node] < top:
+                continue
+            row, own, best = state.contribution[node], degree[node], np.int32(0)
+            for other in range(len(row) if own < limit else 0):
+                best = max(best, _rank(row[other], own, degree[other], limit))
+            ceiling[node] = best
+            # From just past the node, or the first few nodes would win every tie.
+            for step in range(len(row) if best == top else 0):
+                other = node + step - len(row) * (node + step >= len(row))
+                if _rank(row[other], own, degree[other], limit) == top:
+                    return node, other
+
+
+@helper
+def _link(state: _Greedy, node: int, partner: int) -> None:
+    first, topic = state.interests.first, state.interests.topic
+    state.degree[node] += 1
+    state.degree[partner] += 1
+    own, other = first[node], first[partner]
+    while own < first[node + 1] and other < first[partner + 1]:
+        if topic[own] == topic[other] and state.piece[own] != state.piece[other]:
+            _join(state, own, other)
+        own, other = own + (topic[own] <= topic[other]), other + (topic[other] <= topic[own])
+
+
+@helper
+def _join(state: _Greedy, own: int, other: int) -> None:
+    leader = state.piece[own]
+    here = state.sides[0, : _relabel(state, own, leader, state.sides[0])]
+    there = state.sides[1, : _relabel(state, other, leader, state.sides[1])]
+    state.following[own], state.following[other] = state.following[other], state.following[own]
+    for node in here:
+        for partner in there:
+            state.contribution[node, partner] -= 1
+    for node in there:
+        for partner in here:
+            state.contribution[node, partner] -= 1
+
+
+@inlined
+def _relabel(state: _Greedy, start: int, leader: int, nodes: Small) -> int:
+    at, count = start, 0
+    while count == 0 or at != start:
+        state.piece[at], nodes[count] = leader, state.interests.node[at]
+        at, count = state.following[at], count + 1
+    return count

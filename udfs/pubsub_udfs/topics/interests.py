@@ -1,0 +1,68 @@
+"""Who subscribes to what, as the kernels see it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pubsub_udfs.arrays import Ints, Small, offsets
+
+
+class Interests(NamedTuple):
+    """Subscriptions, numbered by node and then by topic. Topics are numbered scarcest first."""
+
+    first: Ints  # node v has subscriptions first[v]:first[v + 1]
+    node: Small  # of each subscription
+    topic: Small
+    first_member: Ints  # topic t has members[first_member[t]:first_member[t + 1]]
+    members: Small  # subscriptions
+
+    @property
+    def nodes(self) -> int:
+        return len(self.first) - 1
+
+    @property
+    def sizes(self) -> Ints:
+        """How many topics each node has."""
+        return np.diff(self.first)
+
+    @property
+    def audiences(self) -> Ints:
+        """How many nodes each topic has."""
+        return np.diff(self.first_member)
+
+
+class Keyed(NamedTuple):
+    """Interests, and the key that each node and topic came with."""
+
+    interests: Interests
+    node_keys: Ints  # ascending
+    topic_keys: Ints
+
+
+def from_pairs(node_keys: np.ndarray, topic_keys: np.ndarray) -> Keyed:
+    """Pairs may repeat, and their order does not matter."""
+    nodes, node = np.unique(node_keys, return_inverse=True)
+    topics, topic = np.unique(topic_keys, return_inverse=True)
+    width = max(1, len(topics))
+    node, topic = np.divmod(np.unique(node * width + topic), width)
+    audiences = np.bincount(topic, minlength=len(topics))
+    by_audience = np.argsort(audiences, kind="stable")
+    topic = np.sort(node * width + np.argsort(by_audience)[topic]) % width
+    interests = Interests(
+        offsets(np.bincount(node, minlength=len(nodes))),
+        node.astype(np.int32),
+        topic.astype(np.int32),
+        offsets(audiences[by_audience]),
+        np.argsort(topic, kind="stable").astype(np.int32),
+    )
+    return Keyed(interests, nodes, topics[by_audience])
+
+
+def among(interests: Interests, nodes: Ints) -> Keyed:
+    """The problem for some nodes alone. Its keys are the numbers that they have here."""
+    kept = np.isin(interests.node, nodes)
+    return from_pairs(interests.node[kept].astype(np.int64), interests.topic[kept].astype(np.int64))
+
+
+def degrees(links: np.ndarray, nodes: int) -> Ints:
+    return np.bincount(links.ravel(), minlength=nodes)

@@ -1,0 +1,95 @@
+"""One hash partition of a large table: its own overlay, and where others may join it."""
+
+import time
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from pubsub_udfs import chance
+from pubsub_udfs.arrays import Ints
+from pubsub_udfs.compiled import kernel
+from pubsub_udfs.topics import bound, start
+from pubsub_udfs.topics.attach import attach
+from pubsub_udfs.topics.interests import Interests, degrees, from_pairs
+from pubsub_udfs.topics.search.schedule import Search
+
+_ROUNDS = 10
+_SUSPECTS = 20
+
+
+class Links(NamedTuple):
+    a: Ints
+    b: Ints
+
+
+class Ports(NamedTuple):
+    """For each topic, the nodes that link to the partitions before and after this one."""
+
+    topic: Ints
+    number: Ints
+    entry: Ints
+    exit: Ints
+
+
+LINKS_SCHEMA, PORTS_SCHEMA = "a long, b long", "topic long, number long, entry long, exit long"
+
+
+class Solved(NamedTuple):
+    """By keys."""
+
+    number: int
+    links: Ints
+    topic: Ints
+    ports: Ints
+
+
+class Report(NamedTuple):
+    degree: int
+    suspects: Ints  # the keys of the nodes likeliest to need many links
+    stopped_early: bool
+
+
+def solve(
+    seed: int, work: float, deadline: float, number: int, rows: pd.DataFrame
+) -> tuple[Solved, Report]:
+    """`deadline` is in seconds since the epoch."""
+    interests, nodes, topics = from_pairs(rows["node"].to_numpy(), rows["topic"].to_numpy())
+    hardest = start.hardest_first(interests)
+    floor = bound.by_covering(interests, hardest, 2)
+    search = Search(
+        interests, attach(interests, floor, chance.generator(seed, number)), floor, seed
+    )
+    done = 0
+    while done < _ROUNDS and work and time.time() < deadline:
+        search.run_alone(work / _ROUNDS)
+        done += 1
+    degree, ports = degrees(search.links, interests.nodes), np.zeros((len(topics), 2), np.int64)
+    suspects = hardest[np.argsort(-degree[hardest], kind="stable")[:_SUSPECTS]]
+    _choose_ports(interests, degree, ports)
+    report = Report(search.degree, nodes[suspects], bool(work) and done < _ROUNDS)
+    return Solved(number, nodes[search.links], topics, nodes[ports]), report
+
+
+def links(solved: Solved) -> Links:
+    return Links(*solved.links.T.copy())
+
+
+def ports(solved: Solved) -> Ports:
+    return Ports(solved.topic, np.full(len(solved.topic), solved.number), *solved.ports.T.copy())
+
+
+@kernel
+def _choose_ports(interests: Interests, degree: Ints, out: Ints) -> None:
+    """The subscribers with fewest links, counting those that earlier ports will get."""
+    for topic in range(len(out)):
+        members = interests.members[
+            interests.first_member[topic] : interests.first_member[topic + 1]
+        ]
+        for side in range(2):
+            best = interests.node[members[0]]
+            for member in members:
+                if degree[interests.node[member]] < degree[best]:
+                    best = interests.node[member]
+            out[topic, side] = best
+            degree[best] += 1

@@ -1,0 +1,1 @@
+"""Our own search for an overlay of least fan-out."""

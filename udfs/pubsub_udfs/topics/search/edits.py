@@ -1,0 +1,169 @@
+"""Adding and dropping links."""
+
+import numpy as np
+
+from pubsub_udfs import chance
+from pubsub_udfs.arrays import Ints, Small
+from pubsub_udfs.compiled import helper, inlined, kernel, wide
+from pubsub_udfs.references import by_reference
+from pubsub_udfs.topics.interests import Interests
+from pubsub_udfs.topics.search import walks
+from pubsub_udfs.topics.search.overlay import (
+    IDLE,
+    LINKS,
+    NONE,
+    SPARE_STRANDS,
+    STEP,
+    WORK,
+    Overlay,
+    allocate,
+)
+
+
+def load(interests: Interests, links: Small, rng: Ints) -> Overlay:
+    """With room to grow by a quarter."""
+    strands, widest = _count_strands(interests, links), int(interests.sizes.max(initial=0))
+    overlay = allocate(interests, len(links) * 5 // 4 + 64, strands * 5 // 4 + 16 * widest, rng)
+    _load(overlay, links, np.zeros(len(interests.node), np.int64))
+    return overlay
+
+
+def current(overlay: Overlay) -> Small:
+    return overlay.links.node.reshape(-1, 2)[overlay.links.order[: overlay.counts[LINKS]]]
+
+
+@kernel
+def _count_strands(interests: Interests, links: Small) -> int:
+    first, count = interests.first, 0
+    for i in range(len(links)):
+        a, b = links[i, 0], links[i, 1]
+        own, other = _shared(interests.topic, first[a], first[a + 1], first[b], first[b + 1])
+        while own != NONE:
+            own, other = _shared(interests.topic, own + 1, first[a + 1], other + 1, first[b + 1])
+            count += 1
+    return count
+
+
+@helper
+def _shared(topic: Small, own: int, own_stop: int, other: int, other_stop: int) -> tuple[int, int]:
+    """The next two subscriptions to one topic."""
+    while own < own_stop and other < other_stop:
+        if topic[own] == topic[other]:
+            return own, other
+        own, other = own + (topic[own] < topic[other]), other + (topic[other] < topic[own])
+    return NONE, NONE
+
+
+@kernel
+def _load(whole: Overlay, links: Small, sums: Ints) -> None:
+    """Label a spanning forest's other strands at random, and its own from the leaves up."""
+    overlay = by_reference(whole)
+    strands, via = overlay.strands, overlay.walks.via
+    for i in range(len(links)):
+        add(overlay, wide(links[i, 0]), wide(links[i, 1]), wide(0))
+    for start in range(len(via)):
+        if overlay.pieces.piece[start] != NONE:
+            continue
+        size = walks.flood(overlay, start, len(via) + 1)
+        walks.new_piece(overlay, wide(0), size)
+        for at in range(size - 1, -1, -1):
+            member = overlay.walks.queues[0, at]
+            arc = strands.first_arc[member]
+            while arc != NONE:
+                target = strands.target[arc]
+                if via[target] != arc and via[member] != arc ^ 1 and not strands.label[arc >> 1]:
+                    mask = _fresh_label(overlay)
+                    walks.flip(overlay, arc >> 1, mask, 1)
+                    sums[member] ^= mask
+                    sums[target] ^= mask
+                arc = strands.next_arc[arc]
+            if at and sums[member]:
+                walks.flip(overlay, via[member] >> 1, sums[member], 1)
+                sums[strands.target[via[member] ^ 1]] ^= sums[member]
+
+
+@inlined
+def _fresh_label(overlay: Overlay) -> int:
+    return int(chance.uniform(overlay.rng) * 2.0**53) + 1
+
+
+@helper
+def add(overlay: Overlay, a: int, b: int, keeping: int) -> None:
+    """Unless `keeping`, leave pieces and labels for later."""
+    links, strands, first = overlay.links, overlay.strands, overlay.interests.first
+    link, topic = links.order[overlay.counts[LINKS]], overlay.interests.topic
+    overlay.counts[LINKS] += 1
+    overlay.counts[WORK] += first[a + 1] - first[a] + first[b + 1] - first[b]
+    links.first_strand[link], links.loss[link], links.born[link] = NONE, 0, overlay.counts[STEP]
+    for half, node in ((2 * link, a), (2 * link + 1, b)):
+        links.node[half], links.next_half[half] = node, links.first_half[node]
+        links.first_half[node] = half
+        links.degree[node] += 1
+    own, other = _shared(topic, first[a], first[a + 1], first[b], first[b + 1])
+    while own != NONE:
+        overlay.counts[SPARE_STRANDS] -= 1
+        strand, label = strands.spare[overlay.counts[SPARE_STRANDS]], 0
+        if keeping and overlay.pieces.piece[own] != overlay.pieces.piece[other]:
+            walks.merge_pieces(overlay, own, other)
+        elif keeping:
+            label = _fresh_label(overlay)
+            walks.flip_path(
+                overlay, walks.meet(overlay, own, other)[0], label, overlay.weight[topic[own]]
+            )
+        links.loss[link] += overlay.weight[topic[own]] * (label == 0)
+        strands.label[strand], strands.link[strand] = label, link
+        strands.next_strand[strand], links.first_strand[link] = links.first_strand[link], strand
+        for arc, source, target in ((2 * strand, own, other), (2 * strand + 1, other, own)):
+            strands.target[arc], strands.next_arc[arc] = target, strands.first_arc[source]
+            strands.first_arc[source] = arc
+        own, other = _shared(topic, own + 1, first[a + 1], other + 1, first[b + 1])
+
+
+@helper
+def drop(overlay: Overlay, link: int) -> None:
+    links, strands, pieces = overlay.links, overlay.strands, overlay.pieces
+    for half in range(2 * link, 2 * link + 2):
+        _unlist(links.first_half, links.next_half, links.node[half], half)
+        links.degree[links.node[half]] -= 1
+    overlay.counts[LINKS] -= 1
+    end = overlay.counts[LINKS]
+    last, place = links.order[end], links.place[link]
+    links.order[place], links.place[last] = last, place
+    links.order[end], links.place[link] = link, end
+    strand = links.first_strand[link]
+    while strand != NONE:
+        a, b = wide(strands.target[2 * strand + 1]), wide(strands.target[2 * strand])
+        _unlist(strands.first_arc, strands.next_arc, a, 2 * strand)
+        _unlist(strands.first_arc, strands.next_arc, b, 2 * strand + 1)
+        meeting, side, size = walks.meet(overlay, a, b)
+        if meeting == NONE:
+            pieces.size[pieces.piece[a]] -= size
+            pieces.member[pieces.piece[a]] = a if side else b
+            walks.new_piece(overlay, side, size)
+        elif strands.label[strand]:  # its cycles go round by the other path
+            weight = overlay.weight[overlay.interests.topic[a]]
+            walks.flip_path(overlay, meeting, strands.label[strand], weight)
+        strands.spare[overlay.counts[SPARE_STRANDS]] = strand
+        overlay.counts[SPARE_STRANDS] += 1
+        strand = strands.next_strand[strand]
+
+
+@helper
+def drop_idle(overlay: Overlay) -> None:
+    """Drop links that no topic needs."""
+    while overlay.counts[IDLE]:
+        overlay.counts[IDLE] -= 1
+        link = wide(overlay.links.idle[overlay.counts[IDLE]])
+        if overlay.links.place[link] < overlay.counts[LINKS] and not overlay.links.loss[link]:
+            drop(overlay, link)
+
+
+@inlined
+def _unlist(first: Small, following: Small, owner: int, item: int) -> None:
+    at = first[owner]
+    if at == item:
+        first[owner] = following[item]
+        return
+    while following[at] != item:
+        at = following[at]
+    following[at] = following[item]

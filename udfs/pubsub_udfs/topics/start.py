@@ -1,0 +1,31 @@
+"""The overlay that the search starts from."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from pubsub_udfs import chance
+from pubsub_udfs.arrays import Ints, Small
+from pubsub_udfs.topics import greedy
+from pubsub_udfs.topics.attach import attach
+from pubsub_udfs.topics.interests import Interests
+
+# The greedy start is better where nodes share many topics, but takes a matrix of all pairs.
+_GREEDY_NODES, _GREEDY_PAIRS = 10_000, 2e9
+
+
+def hardest_first(interests: Interests) -> Ints:
+    """Nodes with many topics that few others have."""
+    audiences = interests.audiences
+    scarcity = np.where(audiences > 1, np.maximum(audiences, 1) ** -0.25, 0)
+    return np.argsort(-np.bincount(interests.node, scarcity[interests.topic]), kind="stable")
+
+
+def first_links(interests: Interests, floor: int, seed: int) -> Iterator[Small]:
+    """In slices. `floor` is a degree that no overlay can be under."""
+    pairs = (interests.audiences.astype(float) ** 2).sum()
+    narrow = interests.sizes.max() <= greedy.MOST_TOPICS
+    if interests.nodes <= _GREEDY_NODES and pairs <= _GREEDY_PAIRS and narrow:
+        yield from greedy.connect(interests, floor)
+    else:
+        yield attach(interests, floor, chance.generator(seed))
