@@ -57,6 +57,9 @@ def run(options: argparse.Namespace) -> None:
                 method=method,
             )
     print(_side_by_side(plans))
+    print(
+        f"\nProven: no plan within the limits has under {plans['auto'].summary.lower_bound:,.0f}."
+    )
     if out is not None:
         for table in _TABLES:
             getattr(plans["auto"], table).write.parquet(str(out.resolve() / table))

@@ -22,6 +22,16 @@ from pubsub_udfs.assignment.slp.levels import Branch, Covered
 from pubsub_udfs.assignment.slp.preliminary import Level
 
 
+class Stage(NamedTuple):
+    """One broker's turn."""
+
+    broker: int
+    parameters: Parameters
+    desired: float  # the load factors among its children
+    most: float
+    progress: tuple[float, float]  # the part of the descent that is done before it, and after
+
+
 class Split(NamedTuple):
     """One broker's subscribers, passed on to its children."""
 
@@ -65,18 +75,15 @@ def _descend(
         children = np.flatnonzero((tree.parent == broker) & (share[:-1] > 0))
         parameters = options.among(len(children), problem)
         excess = rows[broker] / (share[broker] * problem.size)
-        factors = [levels.local_factor(f, excess, height[broker]) for f in (desired, most)]
+        low, high = (levels.local_factor(f, excess, height[broker]) for f in (desired, most))
+        stage = Stage(broker, parameters, low, high, (done, done + rows[broker] / whole))
         branch = Branch(broker, children, below[children], parameters.latency_threshold)
         part = _one_level(problem, children, share, int(rows[broker]), blocks.through(branch))
-        span = done / whole, (done := done + rows[broker]) / whole
-        split = _split_where_it_fits(part, parameters, factors, broker, span)
+        split, done = _split_where_it_fits(part, stage), stage.progress[1]
         if blocks is not problem.blocks:
             blocks.release()
-        blocks, rows[children], lp_value = (
-            split.blocks.whole(),
-            split.load,
-            lp_value + split.lp_value,
-        )
+        blocks, rows[children] = split.blocks.whole(), split.load
+        lp_value += split.lp_value
         filters |= dict(zip(children.tolist(), split.filters, strict=True))
     return blocks, rows[: tree.leaves], filters, lp_value
 
@@ -90,40 +97,26 @@ def _one_level(
     return replace(problem, brokers=brokers, size=rows, blocks=blocks)
 
 
-def _split_where_it_fits(
-    part: Problem,
-    parameters: Parameters,
-    factors: list[float],
-    broker: int,
-    span: tuple[float, float],
-) -> Split:
+def _split_where_it_fits(part: Problem, stage: Stage) -> Split:
     """A small part of a large table comes to the driver, where a pass costs no Spark job."""
     blocks = part.blocks
     if blocks.count == 1 or part.size > reading.DRIVER_ROWS:
-        return _split(part, parameters, factors, broker, span)
+        return _split(part, stage)
     pieces = blocks.survey(passes.unchanged, Block)
     local = replace(part, blocks=blocks.on_driver([merge(pieces)]))
-    split = _split(local, parameters, factors, broker, span)
+    split = _split(local, stage)
     return split._replace(blocks=reading.with_leaves(blocks, pieces, split.blocks.first(1)[0].leaf))
 
 
-def _split(
-    part: Problem,
-    parameters: Parameters,
-    factors: list[float],
-    broker: int,
-    span: tuple[float, float],
-) -> Split:
+def _split(part: Problem, stage: Stage) -> Split:
     """Sections 4.1 and 4.2: preliminary filters, then a maximum flow under them."""
-    (desired, most), shares, run = factors, part.brokers.shares, part.run
-    slots, rng = (
-        np.diff(part.brokers.tree.first_slot),
-        np.random.default_rng([run.seed % 2**64, broker + 1]),
-    )
+    broker, parameters, desired, most, (before, after) = stage
+    run, shares, slots = part.run, part.brokers.shares, np.diff(part.brokers.tree.first_slot)
+    rng = np.random.default_rng([run.seed % 2**64, broker + 1])
     level = Level(part.traffic.measure, slots, shares, desired, parameters.super_interests)
 
     def report(done: float) -> None:
-        run.progress.update("sampling", 0.15 + 0.7 * (span[0] + (span[1] - span[0]) * done))
+        run.progress.update("sampling", 0.15 + 0.7 * (before + (after - before) * done))
 
     rounded = preliminary_filters(part, level, parameters, rng, report)
     tree, rects = rounded.as_slots(slots)
