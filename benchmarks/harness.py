@@ -1,11 +1,15 @@
 """What the benchmarks share: a warm session, tables on disk, and Markdown rows."""
 
+import os
+import re
 import resource
 import tempfile
 import time
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 from pyspark.sql import DataFrame, SparkSession
@@ -40,6 +44,20 @@ def timed(call: Callable[[], Any]) -> tuple[Any, float]:
 def peak_gigabytes() -> float:
     """Of the driver's Python process so far, on Linux."""
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+
+
+def worker_gigabytes() -> float:
+    """The highest peak of the Python workers that this process's Spark has alive, on Linux."""
+    peaks, pending = [0.0], [str(os.getpid())]
+    while pending:
+        process = Path("/proc", pending.pop())
+        with suppress(OSError):  # it has just ended
+            for children in process.glob("task/*/children"):
+                pending += children.read_text().split()
+            peak = re.search(r"VmHWM:\s+(\d+)", (process / "status").read_text())
+            if peak and b"pyspark.daemon" in (process / "cmdline").read_bytes():
+                peaks.append(int(peak[1]) / 1e6)
+    return max(peaks)
 
 
 def header(*names: str) -> None:

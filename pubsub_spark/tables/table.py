@@ -51,6 +51,11 @@ class Table:
         table.frame = self.frame.select(*dict.fromkeys(f"_{self.position(name)}" for name in ours))
         return table
 
+    def distinct(self) -> "Table":
+        table = copy.copy(self)
+        table.frame = self.frame.distinct()
+        return table
+
     def accept_renames(self, readable: Iterable[str]) -> None:
         """Refuse a `columns=` entry that would have no effect."""
         known = list(readable)

@@ -17,10 +17,10 @@ from pubsub_udfs.topics import partition, start
 from pubsub_udfs.topics.partition import Links, Ports, Report, Solved
 from pubsub_udfs.topics.search.schedule import Search
 
-PARTITION_ROWS = 1_200_000
+PARTITION_ROWS = 1_000_000
 # At effort 1: for each of the driver's two searches on this many rows or more, and for each row
 # of a partition.
-_FULL_WORK, _FULL_ROWS, _ROUNDS, _WORK_PER_ROW = 1.2e9, 40_000, 40, 150
+_FULL_WORK, _FULL_ROWS, _ROUNDS, _WORK_PER_ROW = 8e8, 40_000, 40, 150
 _LEAST_WORK = 0.002
 
 
@@ -28,24 +28,20 @@ def solve(problem: Problem) -> Solution:
     if problem.subscriptions.rows > reading.DRIVER_ROWS:
         return _in_partitions(problem)
     run, interests = problem.run, problem.whole.interests
-    run.progress.update("bounding", 0.15)
-    floor = lower_bound(problem)
-    run.progress.update("linking", 0.25)
-    search = Search(
-        interests,
-        np.concatenate(list(start.first_links(interests, floor, run.seed))),
-        floor,
-        run.seed,
-    )
     scale = run.effort * min(1, max(_LEAST_WORK, len(interests.node) / _FULL_ROWS))
     rounds = math.ceil(_ROUNDS * max(scale, math.sqrt(scale)))
     with ThreadPoolExecutor(2) as threads:
+        floor, first = threads.submit(lower_bound, problem), []
+        for links in start.first_links(interests, floor.result, run.seed):
+            first.append(links)
+            run.progress.update("linking", 0.3 - 0.15 / len(first))
+        search = Search(interests, np.concatenate(first), floor.result(), run.seed)
         for number in range(rounds):
             if run.out_of_time():
                 break
-            search.run_round(_FULL_WORK * scale / rounds, threads)
+            search.run_round(_FULL_WORK * scale / rounds, number / rounds, threads.map)
             run.progress.update("searching", 0.3 + 0.6 * number / rounds, search.degree)
-    return Solution(problem.as_frame(search.links), floor)
+    return Solution(problem.as_frame(search.links), floor.result())
 
 
 def _in_partitions(problem: Problem) -> Solution:

@@ -60,7 +60,7 @@ def representatives(problem: Problem, chosen: Division) -> Solution:
 
 def ring_per_topic(problem: Problem) -> Solution:
     """Each topic's subscribers in a ring. All rings follow one order, so they share links."""
-    pairs = problem.subscriptions.pairs.distinct()
+    pairs = problem.subscriptions.pairs
     following = F.lead("node").over(Window.partitionBy("topic").orderBy("node"))
     ends = pairs.groupBy("topic").agg(F.min("node"), F.max("node")).drop("topic")
     return Solution(pairs.select("node", following).dropna().union(ends).toDF("a", "b"))

@@ -49,7 +49,7 @@ def routes(subscriptions: Subscriptions, links: DataFrame) -> DataFrame:
 def _graphs(subscriptions: Subscriptions, links: DataFrame) -> Graphs:
     """A link's topics are those of its end with fewer that the other end has too. That way round,
     a node with every topic does not multiply its links by them."""
-    nodes, pairs = subscriptions.nodes, subscriptions.pairs.distinct()
+    nodes, pairs = subscriptions.nodes, subscriptions.pairs
     sized = nodes.beside(nodes.beside(links.select("a", "b"), "a", here="size"), "b", there="size")
     narrow = F.col("here") <= F.col("there")
     ends = sized.select(
@@ -59,11 +59,9 @@ def _graphs(subscriptions: Subscriptions, links: DataFrame) -> Graphs:
     edges = ends.join(pairs.toDF("src", "group"), "src").join(
         pairs.toDF("dst", "group"), ["dst", "group"]
     )
-    # Ends in key order, so that repeated rows, which sway `size`, cannot change a tree.
-    edges = edges.select("group", F.least("src", "dst"), F.greatest("src", "dst"))
     return Graphs(
         pairs.select("topic", "node").toDF("group", "id"),
-        edges.toDF("group", "src", "dst"),
+        edges.select("group", "src", "dst"),
         subscriptions.rows,
         subscriptions.topics.over(grouped.ALONE),
     )

@@ -47,7 +47,7 @@ class Names(NamedTuple):
 class Subscriptions(NamedTuple):
     """Nodes and topics are known by their keys, which are hashes."""
 
-    pairs: DataFrame  # node, topic; rows may repeat
+    pairs: DataFrame  # node, topic; no row repeats
     rows: int
     nodes: Names
     topics: Names
@@ -103,7 +103,7 @@ def read_subscriptions(table: Table, run: Run) -> Subscriptions:
         table.require(
             ~topic.rlike(_WILDCARD), f"a wildcard in {table.title('topic')}", remedy, topic
         )
-    table = table.only("node", "topic").fixed(run.workspace)
+    table = table.only("node", "topic").distinct().fixed(run.workspace)
     rows = table.validate()["rows"]
     for salt in itertools.count():  # until no two names have one key
         keys = [ids.key(text, run.seed, salt) for text in (node, topic)]

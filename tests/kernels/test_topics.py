@@ -10,7 +10,7 @@ import pytest
 from pubsub_udfs import chance
 from pubsub_udfs.graph import forests
 from pubsub_udfs.topics import bound, division, greedy, start
-from pubsub_udfs.topics.attach import attach
+from pubsub_udfs.topics.attach import attach, attach_tightly
 from pubsub_udfs.topics.interests import from_pairs
 from pubsub_udfs.topics.search import edits, steps
 from pubsub_udfs.topics.search.overlay import LINKS, LOOSE
@@ -70,8 +70,9 @@ def test_representatives_cover_each_outer_topic_as_often_as_they_can():
 @pytest.mark.parametrize("seed", range(4))
 def test_the_search_knows_its_pieces_and_bridges_at_any_moment(seed):
     interests, pairs = random_interests(seed)
-    overlay = edits.load(interests, attach(interests, 3, chance.generator(0)), chance.generator(1))
-    steps.run(overlay, 3, 0, 30_000 * seed, 12)
+    first, weight = attach(interests, 3, chance.generator(0)), np.arange(1, 13)
+    overlay = edits.load(interests, first, weight, chance.generator(1))
+    steps.run(overlay, 3, 999 * (seed % 2), 30_000 * seed, 12)
     links = edits.current(overlay).tolist()
     graphs, loss = naive.topic_graphs(pairs, links), Counter()
     assert overlay.counts[LOOSE] == sum(
@@ -87,12 +88,11 @@ def test_the_search_knows_its_pieces_and_bridges_at_any_moment(seed):
 
 def searched(interests, threads=2, work=2e5):
     floor = bound.lower_bound(interests, start.hardest_first(interests))
-    search = Search(
-        interests, np.concatenate(list(start.first_links(interests, floor, 0))), floor, 0
-    )
+    first = np.concatenate(list(start.first_links(interests, lambda: floor, 0)))
+    search = Search(interests, first, floor, 0)
     with ThreadPoolExecutor(threads) as pool:
-        for _ in range(4):
-            search.run_round(work, pool)
+        for number in range(6):
+            search.run_round(work, number / 6, pool.map)
     return search.links.tolist(), floor
 
 
@@ -111,6 +111,12 @@ def test_the_search_beats_greedy_whatever_the_number_of_threads():
     by_greedy = np.concatenate(list(greedy.connect(interests))).tolist()
     assert one == four
     assert naive.checked_degree(pairs, one) < naive.checked_degree(pairs, by_greedy)
+
+
+def test_attaching_finds_a_cap_far_below_what_it_needs_without_one():
+    interests, pairs = random_interests(3, 400, 100, 0.05)
+    loose, tight = attach(interests, 400, chance.generator(0)), attach_tightly(interests, 2, 0)
+    assert naive.checked_degree(pairs, tight.tolist()) < naive.checked_degree(pairs, loose.tolist())
 
 
 @pytest.mark.parametrize("spare", [0, 10_000])

@@ -16,3 +16,9 @@ Bits: TypeAlias = NDArray[np.int64]
 def offsets(counts: Ints) -> Ints:
     """Where each of some runs starts, and where the last ends."""
     return np.concatenate([[0], np.cumsum(counts)]).astype(np.int64)
+
+
+def distinct(values: Ints) -> Ints:
+    """Sorted. NumPy's own goes through a hash table, which is slower and larger."""
+    values = np.sort(values)
+    return values[np.r_[True, values[1:] != values[:-1]][: len(values)]]

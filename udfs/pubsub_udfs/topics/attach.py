@@ -1,5 +1,6 @@
 """A first overlay in linear time: each node in turn links to earlier ones that cover its topics."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -8,10 +9,11 @@ from pubsub_udfs import chance
 from pubsub_udfs.arrays import Ints, Small
 from pubsub_udfs.compiled import helper, kernel
 from pubsub_udfs.references import by_reference
-from pubsub_udfs.topics.interests import Interests
+from pubsub_udfs.topics.interests import Interests, degrees
 
 # Earlier subscribers tried for a link, for each topic that is still to cover, and at most.
 _TRIES_PER_TOPIC, _MOST_TRIES = 24, 256
+_EXCESS = 0.01  # links past the cap, for each node, that the search soon moves
 
 
 class _Attaching(NamedTuple):
@@ -22,6 +24,22 @@ class _Attaching(NamedTuple):
     open: Small  # and how many of them may still be under the cap
     wanted: Small  # for each topic, the node that still has to cover it
     rng: Ints
+
+
+def attach_tightly(interests: Interests, floor: int, *seeds: int) -> Small:
+    """Under the least cap that few nodes pass. Any lower, and the last find no good partner."""
+    links = attach(interests, interests.nodes, chance.generator(*seeds))
+    degree = degrees(links, interests.nodes)
+    low, high = max(floor, math.ceil(degree.mean() + 0.5)), int(degree.max())
+    cap = low  # it usually holds
+    while low < high:
+        tried = attach(interests, cap, chance.generator(*seeds))
+        if (degrees(tried, interests.nodes) - cap).clip(0).sum() <= _EXCESS * interests.nodes:
+            links, high = tried, cap
+        else:
+            low = cap + 1
+        cap = low + (high - low) // 4
+    return links
 
 
 def attach(interests: Interests, cap: int, rng: Ints) -> Small:

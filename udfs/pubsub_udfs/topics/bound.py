@@ -1,20 +1,30 @@
 """Proven lower bounds on the largest degree. One for some of the topics holds for them all."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from pubsub_udfs.arrays import Floats, Ints
-from pubsub_udfs.compiled import kernel
+from pubsub_udfs.arrays import Floats, Ints, Small
+from pubsub_udfs.compiled import helper, kernel
 from pubsub_udfs.programs import Program
 from pubsub_udfs.topics.interests import Interests
 
 _SUSPECTS, _PROGRAMS, _BRANCHED, _BRANCHES = 100, 8, 3, 20
 # In one node's covering program, and in one that is not just relaxed.
 _MOST_ENTRIES, _MOST_BRANCHED_ENTRIES = 100_000, 2_500
-_COUNTING_WORK, _COUNTING_ROUNDS = 8e8, 30
+_COUNTING_WORK, _COUNTING_ROUNDS, _AHEAD = 1e9, 30, 4
 _TOLL_STEP, _COOLING = 0.1, 0.93
+_HOPELESS = 2.5  # times the needs; prices and tolls do not close a wider gap
+
+
+class _Tally(NamedTuple):
+    """Of every node's best partners. Only `worth` looks `_AHEAD` of the degree in question."""
+
+    worth: Floats  # of all first choices, all second ones, and so on
+    offered: Floats  # how often each topic is shared with one
+    picked: Floats  # how often each node is one
 
 
 def lower_bound(interests: Interests, suspects: Ints) -> int:
@@ -88,55 +98,61 @@ def by_counting(interests: Interests, known: int) -> int:
     needs = interests.audiences - 1.0
     rounds = min(_COUNTING_ROUNDS, int(_COUNTING_WORK // max(1.0, ((needs + 1) ** 2).sum())))
     price, toll, step = np.ones(len(needs)), np.zeros(interests.nodes), 1.0
-    for _ in range(rounds):
-        offered, picked = np.zeros(len(needs)), np.zeros(interests.nodes)
-        worth = _offer(interests, price, toll, known, offered, picked)
-        if worth / 2 < price @ needs * (1 - 1e-9):
-            known += 1
+    node_of = interests.node[interests.members]
+    for _ in range(rounds * (rounds > 1)):
+        tally = _Tally(np.zeros(known + _AHEAD), np.zeros(len(needs)), np.zeros(interests.nodes))
+        _offer(interests, node_of, price, toll, tally)
+        worth, needed = np.r_[0, np.cumsum(tally.worth)] / 2, price @ needs * (1 - 1e-9)
+        if worth[known] < needed:
+            known += int(np.count_nonzero(worth[known:] < needed))
             continue
-        price *= np.clip((needs + 1) / (offered / 2 + 1), 0.5, 2) ** step
+        if worth[known] > _HOPELESS * needed:
+            break
+        price *= np.clip((needs + 1) / (tally.offered / 2 + 1), 0.5, 2) ** step
         price *= needs.sum() / (price @ needs or 1)
-        toll += (
-            step * _TOLL_STEP * worth / max(1, picked.sum()) * np.log((picked + 2) / (known + 2))
-        )
+        typical = 2 * worth[known] / max(1, tally.picked.sum())
+        toll += step * _TOLL_STEP * typical * np.log((tally.picked + 2) / (known + 2))
         step *= _COOLING
     return known
 
 
 @kernel
-def _offer(
-    interests: Interests, price: Floats, toll: Floats, degree: int, offered: Floats, picked: Floats
-) -> float:
-    """What each node's `degree` best partners are worth, in all. Count how often each topic is
-    shared with one of those, and how often each node is one."""
-    first, node_of, topic_of = interests.first, interests.node, interests.topic
-    worth, met = np.zeros(len(first) - 1), np.zeros(len(first) - 1, np.int64)
-    best, mine = np.zeros(degree + 1, np.int64), np.full(len(price), -1)
-    total = 0.0
-    for node in range(len(worth)):
-        count, kept = 0, 0
+def _offer(interests: Interests, node_of: Small, price: Floats, toll: Floats, out: _Tally) -> None:
+    """`node_of` is that of each member of a topic."""
+    first, topic_of, nodes = interests.first, interests.topic, len(toll)
+    worth, met = np.zeros(nodes), np.zeros(nodes + 1, np.int32)
+    best, mine = np.zeros(len(out.worth) + 1, np.int64), np.full(len(price), -1)
+    for node in range(nodes):
+        count = 0
         for topic in topic_of[first[node] : first[node + 1]]:
-            mine[topic] = node
-            for at in range(interests.first_member[topic], interests.first_member[topic + 1]):
-                other = node_of[interests.members[at]]
-                if other != node:
-                    met[count] = other
-                    count += worth[other] == 0
-                    worth[other] += price[topic]
+            mine[topic], value = node, price[topic]
+            for other in node_of[interests.first_member[topic] : interests.first_member[topic + 1]]:
+                met[count] = other
+                count += worth[other] == 0
+                worth[other] += value
         for other in met[:count]:
-            worth[other] += toll[node] - toll[other]
-            if worth[other] <= 0:
-                continue
-            at = kept
-            while at and worth[best[at - 1]] < worth[other]:
-                best[at] = best[at - 1]
-                at -= 1
-            best[at], kept = other, min(kept + 1, degree)
-        for other in best[:kept]:
-            total += worth[other]
-            picked[other] += 1
-            for topic in topic_of[first[other] : first[other + 1]]:
-                offered[topic] += mine[topic] == node
+            worth[other] = (worth[other] + toll[node] - toll[other]) * (other != node)
+        for rank in range(_rank_best(worth, met[:count], best)):
+            other = best[rank]
+            out.worth[rank] += worth[other]
+            if rank < len(out.worth) - _AHEAD:
+                out.picked[other] += 1
+                for topic in topic_of[first[other] : first[other + 1]]:
+                    out.offered[topic] += mine[topic] == node
         for other in met[:count]:
             worth[other] = 0
-    return total
+
+
+@helper
+def _rank_best(worth: Floats, nodes: Small, best: Ints) -> int:
+    """List the worthiest of the nodes in order, leaving one slot spare, and return how many."""
+    kept, least = 0, 0.0
+    for node in nodes:
+        if worth[node] > least:
+            at = kept
+            while at and worth[best[at - 1]] < worth[node]:
+                best[at] = best[at - 1]
+                at -= 1
+            best[at], kept = node, min(kept + 1, len(best) - 1)
+            least = worth[best[kept - 1]] if kept == len(best) - 1 else 0.0
+    return kept

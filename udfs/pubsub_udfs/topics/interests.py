@@ -3,8 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
-from pubsub_udfs.arrays import Ints, Small, offsets
+from pubsub_udfs.arrays import Ints, Small, distinct, offsets
 
 
 class Interests(NamedTuple):
@@ -41,10 +42,10 @@ class Keyed(NamedTuple):
 
 def from_pairs(node_keys: np.ndarray, topic_keys: np.ndarray) -> Keyed:
     """Pairs may repeat, and their order does not matter."""
-    nodes, node = np.unique(node_keys, return_inverse=True)
-    topics, topic = np.unique(topic_keys, return_inverse=True)
+    node, nodes = pd.factorize(node_keys, sort=True)
+    topic, topics = pd.factorize(topic_keys, sort=True)
     width = max(1, len(topics))
-    node, topic = np.divmod(np.unique(node * width + topic), width)
+    node, topic = np.divmod(distinct(node * width + topic), width)
     audiences = np.bincount(topic, minlength=len(topics))
     by_audience = np.argsort(audiences, kind="stable")
     topic = np.sort(node * width + np.argsort(by_audience)[topic]) % width

@@ -6,11 +6,10 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from pubsub_udfs import chance
 from pubsub_udfs.arrays import Ints
 from pubsub_udfs.compiled import kernel
 from pubsub_udfs.topics import bound, start
-from pubsub_udfs.topics.attach import attach
+from pubsub_udfs.topics.attach import attach_tightly
 from pubsub_udfs.topics.interests import Interests, degrees, from_pairs
 from pubsub_udfs.topics.search.schedule import Search
 
@@ -57,12 +56,11 @@ def solve(
     interests, nodes, topics = from_pairs(rows["node"].to_numpy(), rows["topic"].to_numpy())
     hardest = start.hardest_first(interests)
     floor = bound.by_covering(interests, hardest, 2)
-    search = Search(
-        interests, attach(interests, floor, chance.generator(seed, number)), floor, seed
-    )
+    first = attach_tightly(interests, floor, seed, number)
+    search = Search(interests, first, floor, seed, lanes=1)
     done = 0
     while done < _ROUNDS and work and time.time() < deadline:
-        search.run_alone(work / _ROUNDS)
+        search.run_round(work / _ROUNDS, done / _ROUNDS)
         done += 1
     degree, ports = degrees(search.links, interests.nodes), np.zeros((len(topics), 2), np.int64)
     suspects = hardest[np.argsort(-degree[hardest], kind="stable")[:_SUSPECTS]]

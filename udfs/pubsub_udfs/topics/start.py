@@ -1,13 +1,12 @@
 """The overlay that the search starts from."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from pubsub_udfs import chance
 from pubsub_udfs.arrays import Ints, Small
 from pubsub_udfs.topics import greedy
-from pubsub_udfs.topics.attach import attach
+from pubsub_udfs.topics.attach import attach_tightly
 from pubsub_udfs.topics.interests import Interests
 
 # The greedy start is better where nodes share many topics, but takes a matrix of all pairs.
@@ -21,11 +20,11 @@ def hardest_first(interests: Interests) -> Ints:
     return np.argsort(-np.bincount(interests.node, scarcity[interests.topic]), kind="stable")
 
 
-def first_links(interests: Interests, floor: int, seed: int) -> Iterator[Small]:
-    """In slices. `floor` is a degree that no overlay can be under."""
+def first_links(interests: Interests, floor: Callable[[], int], seed: int) -> Iterator[Small]:
+    """In slices. `floor` gives a degree that no overlay can be under, and may wait for it."""
     pairs = (interests.audiences.astype(float) ** 2).sum()
     narrow = interests.sizes.max() <= greedy.MOST_TOPICS
     if interests.nodes <= _GREEDY_NODES and pairs <= _GREEDY_PAIRS and narrow:
-        yield from greedy.connect(interests, floor)
+        yield from greedy.connect(interests)
     else:
-        yield attach(interests, floor, chance.generator(seed))
+        yield attach_tightly(interests, floor(), seed)

@@ -12,18 +12,19 @@ from pubsub_udfs.topics.search.overlay import (
     IDLE,
     LINKS,
     NONE,
-    SPARE_STRANDS,
     STEP,
+    STRANDS,
     WORK,
     Overlay,
     allocate,
 )
 
 
-def load(interests: Interests, links: Small, rng: Ints) -> Overlay:
+def load(interests: Interests, links: Small, weight: Ints, rng: Ints) -> Overlay:
     """With room to grow by a quarter."""
-    strands, widest = _count_strands(interests, links), int(interests.sizes.max(initial=0))
-    overlay = allocate(interests, len(links) * 5 // 4 + 64, strands * 5 // 4 + 16 * widest, rng)
+    strands = np.zeros(len(interests.audiences), np.int64)
+    _count_strands(interests, links, strands)
+    overlay = allocate(interests, len(links) * 5 // 4 + 64, strands * 9 // 8 + 1, weight, rng)
     _load(overlay, links, np.zeros(len(interests.node), np.int64))
     return overlay
 
@@ -33,15 +34,14 @@ def current(overlay: Overlay) -> Small:
 
 
 @kernel
-def _count_strands(interests: Interests, links: Small) -> int:
-    first, count = interests.first, 0
+def _count_strands(interests: Interests, links: Small, out: Ints) -> None:
+    first = interests.first
     for i in range(len(links)):
         a, b = links[i, 0], links[i, 1]
         own, other = _shared(interests.topic, first[a], first[a + 1], first[b], first[b + 1])
         while own != NONE:
+            out[interests.topic[own]] += 1
             own, other = _shared(interests.topic, own + 1, first[a + 1], other + 1, first[b + 1])
-            count += 1
-    return count
 
 
 @helper
@@ -90,7 +90,7 @@ def _fresh_label(overlay: Overlay) -> int:
 @helper
 def add(overlay: Overlay, a: int, b: int, keeping: int) -> None:
     """Unless `keeping`, leave pieces and labels for later."""
-    links, strands, first = overlay.links, overlay.strands, overlay.interests.first
+    links, first, member = overlay.links, overlay.interests.first, overlay.members.of_subscription
     link, topic = links.order[overlay.counts[LINKS]], overlay.interests.topic
     overlay.counts[LINKS] += 1
     overlay.counts[WORK] += first[a + 1] - first[a] + first[b + 1] - first[b]
@@ -101,27 +101,35 @@ def add(overlay: Overlay, a: int, b: int, keeping: int) -> None:
         links.degree[node] += 1
     own, other = _shared(topic, first[a], first[a + 1], first[b], first[b + 1])
     while own != NONE:
-        overlay.counts[SPARE_STRANDS] -= 1
-        strand, label = strands.spare[overlay.counts[SPARE_STRANDS]], 0
-        if keeping and overlay.pieces.piece[own] != overlay.pieces.piece[other]:
-            walks.merge_pieces(overlay, own, other)
-        elif keeping:
-            label = _fresh_label(overlay)
-            walks.flip_path(
-                overlay, walks.meet(overlay, own, other)[0], label, overlay.weight[topic[own]]
-            )
-        links.loss[link] += overlay.weight[topic[own]] * (label == 0)
-        strands.label[strand], strands.link[strand] = label, link
-        strands.next_strand[strand], links.first_strand[link] = links.first_strand[link], strand
-        for arc, source, target in ((2 * strand, own, other), (2 * strand + 1, other, own)):
-            strands.target[arc], strands.next_arc[arc] = target, strands.first_arc[source]
-            strands.first_arc[source] = arc
+        _add_strand(overlay, wide(link), wide(member[own]), wide(member[other]), keeping)
         own, other = _shared(topic, own + 1, first[a + 1], other + 1, first[b + 1])
+
+
+@inlined
+def _add_strand(overlay: Overlay, link: int, own: int, other: int, keeping: int) -> None:
+    links, strands, topic = overlay.links, overlay.strands, overlay.members.topic[own]
+    strand, label = wide(strands.first_spare[topic]), 0
+    if strand == NONE:
+        strand = overlay.counts[STRANDS]
+        overlay.counts[STRANDS] += 1
+    else:
+        strands.first_spare[topic] = strands.next_strand[strand]
+    if keeping and overlay.pieces.piece[own] != overlay.pieces.piece[other]:
+        walks.merge_pieces(overlay, own, other)
+    elif keeping:
+        label = _fresh_label(overlay)
+        walks.flip_path(overlay, walks.meet(overlay, own, other)[0], label, overlay.weight[topic])
+    links.loss[link] += overlay.weight[topic] * (label == 0)
+    strands.label[strand], strands.link[strand] = label, link
+    strands.next_strand[strand], links.first_strand[link] = links.first_strand[link], strand
+    for arc, source, target in ((2 * strand, own, other), (2 * strand + 1, other, own)):
+        strands.target[arc], strands.next_arc[arc] = target, strands.first_arc[source]
+        strands.first_arc[source] = arc
 
 
 @helper
 def drop(overlay: Overlay, link: int) -> None:
-    links, strands, pieces = overlay.links, overlay.strands, overlay.pieces
+    links = overlay.links
     for half in range(2 * link, 2 * link + 2):
         _unlist(links.first_half, links.next_half, links.node[half], half)
         links.degree[links.node[half]] -= 1
@@ -130,22 +138,27 @@ def drop(overlay: Overlay, link: int) -> None:
     last, place = links.order[end], links.place[link]
     links.order[place], links.place[last] = last, place
     links.order[end], links.place[link] = link, end
-    strand = links.first_strand[link]
-    while strand != NONE:
-        a, b = wide(strands.target[2 * strand + 1]), wide(strands.target[2 * strand])
-        _unlist(strands.first_arc, strands.next_arc, a, 2 * strand)
-        _unlist(strands.first_arc, strands.next_arc, b, 2 * strand + 1)
-        meeting, side, size = walks.meet(overlay, a, b)
-        if meeting == NONE:
-            pieces.size[pieces.piece[a]] -= size
-            pieces.member[pieces.piece[a]] = a if side else b
-            walks.new_piece(overlay, side, size)
-        elif strands.label[strand]:  # its cycles go round by the other path
-            weight = overlay.weight[overlay.interests.topic[a]]
-            walks.flip_path(overlay, meeting, strands.label[strand], weight)
-        strands.spare[overlay.counts[SPARE_STRANDS]] = strand
-        overlay.counts[SPARE_STRANDS] += 1
-        strand = strands.next_strand[strand]
+    while links.first_strand[link] != NONE:
+        strand = wide(links.first_strand[link])
+        links.first_strand[link] = overlay.strands.next_strand[strand]
+        _drop_strand(overlay, strand)
+
+
+@inlined
+def _drop_strand(overlay: Overlay, strand: int) -> None:
+    strands, pieces = overlay.strands, overlay.pieces
+    a, b = wide(strands.target[2 * strand + 1]), wide(strands.target[2 * strand])
+    topic = overlay.members.topic[a]
+    _unlist(strands.first_arc, strands.next_arc, a, 2 * strand)
+    _unlist(strands.first_arc, strands.next_arc, b, 2 * strand + 1)
+    meeting, side, size = walks.meet(overlay, a, b)
+    if meeting == NONE:
+        pieces.size[pieces.piece[a]] -= size
+        pieces.member[pieces.piece[a]] = a if side else b
+        walks.new_piece(overlay, side, size)
+    elif strands.label[strand]:  # its cycles go round by the other path
+        walks.flip_path(overlay, meeting, strands.label[strand], overlay.weight[topic])
+    strands.next_strand[strand], strands.first_spare[topic] = strands.first_spare[topic], strand
 
 
 @helper

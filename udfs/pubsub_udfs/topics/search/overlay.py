@@ -1,20 +1,30 @@
 """An overlay under change, which knows each topic's pieces and what each link alone holds together.
 
 A link is one strand for each topic that its ends share, and a strand is two arcs between their
-subscriptions. Strands carry random labels whose XOR at every subscription is zero. So the labels
+members of that topic. Strands carry random labels whose XOR at every member is zero. So the labels
 are a random sum of cycles, and a strand's is zero just when it is on no cycle: it is a bridge.
+
+Members and strands are laid out by topic, which keeps a search within one in the cache.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from pubsub_udfs.arrays import Ints, Small
+from pubsub_udfs.arrays import Ints, Small, offsets
 from pubsub_udfs.topics.interests import Interests
 
 NONE = -1
 # Positions in `Overlay.counts`.
-LINKS, LOOSE, SPARE_STRANDS, SPARE_PIECES, IDLE, CLOCK, STEP, WORK, SAVED = range(9)
+LINKS, LOOSE, STRANDS, SPARE_PIECES, IDLE, CLOCK, STEP, WORK, HEAVIEST, SAVED = range(10)
+
+
+class Members(NamedTuple):
+    """Subscriptions, numbered as in `Interests.members`."""
+
+    node: Small
+    topic: Small
+    of_subscription: Small
 
 
 class Links(NamedTuple):
@@ -33,21 +43,21 @@ class Links(NamedTuple):
 
 
 class Strands(NamedTuple):
-    """Strand s has the arcs 2s and 2s + 1, each in the list of the subscription that it leaves."""
+    """Strand s has the arcs 2s and 2s + 1, each in the list of the member that it leaves."""
 
     target: Small  # of each arc
     next_arc: Small
-    first_arc: Small  # for each subscription
+    first_arc: Small  # for each member
     label: Ints  # these are for each strand
     link: Small
-    next_strand: Small  # of the same link
-    spare: Small  # a stack
+    next_strand: Small  # of the same link or, if it is spare, the same topic
+    first_spare: Small  # for each topic. Past the count STRANDS, all are spare and have no topic.
 
 
 class Pieces(NamedTuple):
     """One piece of each topic is its main one, and the rest are loose."""
 
-    piece: Small  # of each subscription
+    piece: Small  # of each member
     size: Small  # these are for each piece
     member: Small  # any one
     place: Small  # in `loose`, or NONE
@@ -59,13 +69,14 @@ class Pieces(NamedTuple):
 class Walks(NamedTuple):
     """Scratch for searches within a topic."""
 
-    seen: Ints  # for each subscription, the clock when a search reached it
+    seen: Ints  # for each member, the clock when a search reached it
     via: Small  # and the arc
     queues: Small
 
 
 class Overlay(NamedTuple):
     interests: Interests
+    members: Members
     links: Links
     strands: Strands
     pieces: Pieces
@@ -77,9 +88,10 @@ class Overlay(NamedTuple):
     saved: Small  # the last links that connected every topic
 
 
-def allocate(interests: Interests, links: int, strands: int, rng: Ints) -> Overlay:
-    """With no links yet, and no pieces."""
-    count, audiences = len(interests.node), interests.audiences
+def allocate(interests: Interests, links: int, in_topic: Ints, weight: Ints, rng: Ints) -> Overlay:
+    """With no links yet, and no pieces. Each topic has so many strands, and may get more."""
+    count, audiences, first = len(interests.node), interests.audiences, offsets(in_topic)
+    strands = first[-1] * 9 // 8 + 16 * interests.sizes.max(initial=0)
 
     def small(size: int, value: int = 0) -> Small:
         return np.full(size, value, np.int32)
@@ -88,9 +100,14 @@ def allocate(interests: Interests, links: int, strands: int, rng: Ints) -> Overl
         return np.arange(size, dtype=np.int32)
 
     counts = np.zeros(SAVED + 1, np.int64)
-    counts[[SPARE_STRANDS, SPARE_PIECES]] = strands, count
+    counts[[STRANDS, SPARE_PIECES]] = first[-1], count
+    next_strand, of_subscription = numbers(strands) + 1, small(count)
+    next_strand[first[1:] - 1], of_subscription[interests.members] = NONE, numbers(count)
     return Overlay(
         interests,
+        Members(
+            interests.node[interests.members], interests.topic[interests.members], of_subscription
+        ),
         Links(
             node=small(2 * links),
             next_half=small(2 * links),
@@ -109,8 +126,8 @@ def allocate(interests: Interests, links: int, strands: int, rng: Ints) -> Overl
             first_arc=small(count, NONE),
             label=np.zeros(strands, np.int64),
             link=small(strands),
-            next_strand=small(strands),
-            spare=numbers(strands)[::-1].copy(),
+            next_strand=next_strand,
+            first_spare=first[:-1].astype(np.int32),
         ),
         Pieces(
             piece=small(count, NONE),
@@ -126,7 +143,7 @@ def allocate(interests: Interests, links: int, strands: int, rng: Ints) -> Overl
             small(count),
             np.zeros((2, audiences.max(initial=0)), np.int32),
         ),
-        np.ones(len(audiences), np.int64),
+        weight,
         np.zeros(interests.nodes, np.int64),
         counts,
         rng,

@@ -1,20 +1,29 @@
-"""The whole search: one overlay tries for a lower degree while another sheds links."""
+"""The whole search: lanes that try for a lower degree, and then for fewer links."""
 
-from concurrent.futures import Executor
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any
+
+import numpy as np
 
 from pubsub_udfs import chance
-from pubsub_udfs.arrays import Small
+from pubsub_udfs.arrays import Ints, Small
 from pubsub_udfs.topics.interests import Interests, degrees
 from pubsub_udfs.topics.search import edits, steps
 from pubsub_udfs.topics.search.overlay import SAVED, WORK
 
+# For each lane, the part of the whole search after which it gives up on a lower degree.
+_LOWERS_UNTIL = 0.7, 0.55
+_SCARCEST = 1_000  # the most that a topic weighs at first
+
 
 class Attempt:
-    """A search under one cap, which goes on where it left off."""
+    """A search on one overlay, which goes on where it left off."""
 
-    def __init__(self, interests: Interests, links: Small, *seeds: int) -> None:
+    def __init__(self, interests: Interests, links: Small, weight: Ints, *seeds: int) -> None:
         self._interests, self._widest = interests, int(interests.sizes.max(initial=0))
-        self._overlay = edits.load(interests, links, chance.generator(*seeds))
+        self._weight = weight
+        self._overlay = edits.load(interests, links, weight.copy(), chance.generator(*seeds))
 
     def lower(self, degree: int, floor: int, work: float) -> Small | None:
         """The last of ever better overlays, from one of less than `degree` down to `floor`."""
@@ -24,7 +33,7 @@ class Attempt:
             links, spent = self._run(degree - 1, len(self._interests.node), work)
             if links is None:
                 break
-            found, degree, work = links, self._degree(links), work - spent
+            found, degree, work = links, _rank(self._interests, links)[0], work - spent
         return found
 
     def thin(self, degree: int, work: float) -> Small | None:
@@ -36,54 +45,53 @@ class Attempt:
         outcome = steps.run(overlay, cap, fewest, int(work), self._widest)
         links = overlay.saved[: overlay.counts[SAVED]].copy()
         if outcome == steps.CRAMPED:
-            self._overlay = edits.load(self._interests, edits.current(overlay), overlay.rng)
+            weight = np.maximum(overlay.weight >> 16, self._weight)
+            self._overlay = edits.load(self._interests, edits.current(overlay), weight, overlay.rng)
         return links if len(links) else None, int(overlay.counts[WORK] - began)
-
-    def _degree(self, links: Small) -> int:
-        return int(degrees(links, self._interests.nodes).max(initial=0))
 
 
 class Search:
-    """`links` is always the best valid overlay so far: least degree, then fewest links."""
+    """`links` is always the best valid overlay so far: least degree, then fewest links.
 
-    def __init__(self, interests: Interests, links: Small, floor: int, seed: int) -> None:
+    In the first lane all topics weigh the same at first. In the second the scarce ones weigh
+    more, which suits nodes whose topics are much alike.
+    """
+
+    def __init__(
+        self, interests: Interests, links: Small, floor: int, seed: int, lanes: int = 2
+    ) -> None:
         self.links, self._interests, self._floor, self._seed = links, interests, floor, seed
-        self._lowering: Attempt | None = None
-        self._thinning: Attempt | None = None
-        self._rounds = 0
+        self.degree = _rank(interests, links)[0]
+        self._attempts: list[Attempt | None] = [None] * lanes
+        self._goals: list[int | None] = [None] * lanes  # the degree at which a lane thins
 
     @property
-    def degree(self) -> int:
-        return self._rank(self.links)[0]
+    def at_floor(self) -> bool:
+        return self.degree <= self._floor
 
-    def run_round(self, work: float, threads: Executor) -> None:
-        """Both at once, each for that much work."""
-        degree = self.degree
-        tasks = [threads.submit(self._lower, work), threads.submit(self._thin, work)]
-        self._keep([task.result() for task in tasks], degree)
+    def run_round(self, work: float, done: float, each: Callable[..., Iterable[Any]] = map) -> None:
+        """Each lane for that much work, when that part of the search is `done`.
 
-    def run_alone(self, work: float) -> None:
-        """On one overlay, in one thread: lower the degree or, once it is at the floor, thin."""
-        degree = self.degree
-        self._keep([self._lower(work) if degree > self._floor else self._thin(work)], degree)
+        Lanes meet only between rounds, so `each` may run them in threads.
+        """
+        found = each(partial(self._run_lane, work, done), range(len(self._attempts)))
+        rank = partial(_rank, self._interests)
+        self.links = min([self.links, *(links for links in found if links is not None)], key=rank)
+        self.degree = rank(self.links)[0]
 
-    def _lower(self, work: float) -> Small | None:
-        if self.degree <= self._floor:
-            self._lowering = None
-            return None
-        self._lowering = self._lowering or Attempt(self._interests, self.links, self._seed)
-        return self._lowering.lower(self.degree, self._floor, work)
+    def _run_lane(self, work: float, done: float, lane: int) -> Small | None:
+        goal = self.degree if self.at_floor or done >= _LOWERS_UNTIL[lane] else None
+        if goal != self._goals[lane]:
+            self._attempts[lane], self._goals[lane] = None, goal
+        audiences = self._interests.audiences
+        scarcity = audiences.max(initial=1) // audiences if lane and goal is None else 0 * audiences
+        attempt = self._attempts[lane] = self._attempts[lane] or Attempt(
+            self._interests, self.links, scarcity.clip(1, _SCARCEST), self._seed, lane
+        )
+        if goal is None:
+            return attempt.lower(self.degree, self._floor, work)
+        return attempt.thin(goal, work)
 
-    def _thin(self, work: float) -> Small | None:
-        if self._thinning is None:
-            self._thinning = Attempt(self._interests, self.links, self._seed, self._rounds)
-        return self._thinning.thin(self.degree, work)
 
-    def _keep(self, found: list[Small | None], degree: int) -> None:
-        self.links = min([self.links, *(f for f in found if f is not None)], key=self._rank)
-        self._rounds += 1
-        if self.degree < degree:
-            self._thinning = None
-
-    def _rank(self, links: Small) -> tuple[int, int]:
-        return int(degrees(links, self._interests.nodes).max(initial=0)), len(links)
+def _rank(interests: Interests, links: Small) -> tuple[int, int]:
+    return int(degrees(links, interests.nodes).max(initial=0)), len(links)

@@ -9,50 +9,73 @@ from pubsub_udfs.compiled import helper, inlined, kernel, wide
 from pubsub_udfs.references import by_reference
 from pubsub_udfs.topics.search import edits, walks
 from pubsub_udfs.topics.search.overlay import (
+    HEAVIEST,
     LINKS,
     LOOSE,
     NONE,
     SAVED,
-    SPARE_STRANDS,
     STEP,
+    STRANDS,
     WORK,
     Overlay,
 )
 
 CONNECTED, SPENT, CRAMPED = range(3)
 _PROTECTED_STEPS = 3
-_NEAR, _STARTS = 24, 2  # of a piece's members, how many are listed, and how many of those tried
+_NEAR, _STARTS = 24, 8  # of a piece's members, how many are listed, and how many of those tried
 _SCANNED, _SCANNED_FOR_OTHERS = 2_000, 64  # of a topic's members
-_SAMPLED_LINKS = 48
+_SAMPLED_LINKS, _SHED_ONE_IN = 48, 2_048
+_GROWTH, _MOST_WEIGHT = 24, 1 << 30  # a weight rises by one part in so many, up to so much
 _NEVER = 1 << 60
 
 
 @kernel
 def run(whole: Overlay, cap: int, fewest: int, work: int, widest: int) -> int:
-    """Connect every topic with no degree over `cap`, and save the links. Then go on with one
-    link fewer each time, down to `fewest`. Say why it ended.
+    """Connect every topic with no degree over `cap`, and save the links. Then go on with
+    fewer links each time, down to `fewest`. Say why it ended.
 
     Work is counted in steps along arrays, so the result does not depend on the clock.
     """
     overlay = by_reference(whole)
     counts, links, stop = overlay.counts, overlay.links, overlay.counts[WORK] + work
-    edits.drop_idle(overlay)
+    # Spare cycles help to lower the degree, and a link that no topic needs is free to evict.
+    thinning = fewest < len(overlay.members.node)
     for node in range(len(links.degree)):
         while links.degree[node] > cap:
             edits.drop(overlay, _cheapest_half(overlay, node)[0] >> 1)
     while counts[WORK] < stop:
+        if thinning:
+            edits.drop_idle(overlay)
         if not counts[LOOSE]:
             _save(overlay)
             if counts[LINKS] <= fewest:
                 return CONNECTED
-        if counts[LINKS] == len(links.order) or counts[SPARE_STRANDS] < widest:
+        if _cramped(overlay, widest):
             return CRAMPED
         if counts[LOOSE]:
             _reconnect(overlay, cap)
-            edits.drop_idle(overlay)
-        while fewest < counts[SAVED] <= counts[LINKS]:
-            edits.drop(overlay, _cheap_link(overlay))
+        if thinning:
+            _shed(overlay, fewest)
     return SPENT
+
+
+@inlined
+def _cramped(overlay: Overlay, widest: int) -> bool:
+    counts = overlay.counts
+    return (
+        (counts[LINKS] == len(overlay.links.order))
+        | (counts[STRANDS] + widest > len(overlay.strands.link))
+        | (counts[HEAVIEST] > _MOST_WEIGHT)
+    )
+
+
+@inlined
+def _shed(overlay: Overlay, fewest: int) -> None:
+    """Keep under the last count that was connected. A large overlay goes down several at once."""
+    saved = overlay.counts[SAVED]
+    edits.drop_idle(overlay)
+    while saved and overlay.counts[LINKS] > max(fewest, saved - 1 - saved // _SHED_ONE_IN):
+        edits.drop(overlay, _cheap_link(overlay))
 
 
 @inlined
@@ -71,9 +94,9 @@ def _reconnect(overlay: Overlay, cap: int) -> None:
     overlay.counts[STEP] += 1
     overlay.counts[WORK] += 100
     member = wide(pieces.member[pieces.loose[chance.below(overlay.rng, overlay.counts[LOOSE])]])
-    _raise_weight(overlay, overlay.interests.topic[member])
+    _raise_weight(overlay, overlay.members.topic[member])
     own = _easy_member(overlay, member, cap)
-    node, left = wide(overlay.interests.node[own]), wide(NONE)
+    node, left = wide(overlay.members.node[own]), wide(NONE)
     if links.degree[node] >= cap:
         half = _cheapest_half(overlay, node)[0]
         left = wide(links.node[half ^ 1])
@@ -86,16 +109,20 @@ def _reconnect(overlay: Overlay, cap: int) -> None:
 
 @inlined
 def _raise_weight(overlay: Overlay, topic: int) -> None:
-    interests, strands = overlay.interests, overlay.strands
-    members = interests.members[interests.first_member[topic] : interests.first_member[topic + 1]]
-    if len(members) > _SCANNED and chance.below(overlay.rng, len(members)) > _SCANNED:
+    first, strands = overlay.interests.first_member, overlay.strands
+    audience = first[topic + 1] - first[topic]
+    if audience > _SCANNED and chance.below(overlay.rng, audience) > _SCANNED:
         return  # it takes a walk over the whole topic, and a large one has many ways back
-    overlay.weight[topic] += 1
-    overlay.counts[WORK] += 3 * len(members)
-    for member in members:
+    rise = 1 + overlay.weight[topic] // _GROWTH
+    overlay.weight[topic] += rise
+    overlay.counts[HEAVIEST] = max(overlay.counts[HEAVIEST], overlay.weight[topic])
+    overlay.counts[WORK] += 3 * audience
+    for member in range(first[topic], first[topic + 1]):
         arc = strands.first_arc[member]
         while arc != NONE:
-            overlay.links.loss[strands.link[arc >> 1]] += arc & (strands.label[arc >> 1] == 0)
+            overlay.links.loss[strands.link[arc >> 1]] += rise * (
+                arc & (strands.label[arc >> 1] == 0)
+            )
             arc = strands.next_arc[arc]
 
 
@@ -105,7 +132,7 @@ def _easy_member(overlay: Overlay, member: int, cap: int) -> int:
     count, best, least = walks.flood(overlay, member, wide(_NEAR)), member, _NEVER
     for _ in range(min(count, _STARTS)):
         other = overlay.walks.queues[0, chance.below(overlay.rng, count)]
-        loss = _eviction_loss(overlay, wide(overlay.interests.node[other]), cap)
+        loss = _eviction_loss(overlay, wide(overlay.members.node[other]), cap)
         if loss < least:
             best, least = other, loss
     overlay.pieces.member[overlay.pieces.piece[member]] = best  # so that large pieces are roamed
@@ -114,43 +141,42 @@ def _easy_member(overlay: Overlay, member: int, cap: int) -> int:
 
 @helper
 def _best_partner(overlay: Overlay, own: int, left: int, cap: int) -> int:
-    """A node in another piece of this subscription's topic, and not `left` if there is a choice."""
-    interests, piece = overlay.interests, overlay.pieces.piece
-    node, topic = wide(interests.node[own]), interests.topic[own]
-    members = interests.members[interests.first_member[topic] : interests.first_member[topic + 1]]
-    _tally(overlay, node, own, wide(1))
-    best, most, at = NONE, -_NEVER, chance.below(overlay.rng, len(members))
-    for tried in range(len(members)):
+    """A node in another piece of this member's topic, and not `left` if there is a choice."""
+    members, piece, first = overlay.members, overlay.pieces.piece, overlay.interests.first_member
+    start, stop = first[members.topic[own]], first[members.topic[own] + 1]
+    _tally(overlay, own, wide(1))
+    best, most, at = NONE, -_NEVER, start + chance.below(overlay.rng, stop - start)
+    for tried in range(stop - start):
         if tried > _SCANNED and best != NONE:
             break
-        at = at + 1 if at + 1 < len(members) else 0
-        other = wide(interests.node[members[at]])
-        if overlay.gain[other] > most and piece[members[at]] != piece[own]:
-            score = overlay.gain[other] - _eviction_loss(overlay, other, cap)
+        at = at + 1 if at + 1 < stop else start
+        other = wide(members.node[at])
+        if overlay.gain[other] > most and piece[at] != piece[own]:
+            # Half, since the new link often mends some of what the evicted one held together.
+            score = overlay.gain[other] - _eviction_loss(overlay, other, cap) // 2
             score = 1 - _NEVER if other == left else score
             if score > most:
                 best, most = other, score
-    overlay.counts[WORK] += min(len(members), _SCANNED)
-    _tally(overlay, node, own, wide(0))
+    overlay.counts[WORK] += min(stop - start, _SCANNED)
+    _tally(overlay, own, wide(0))
     return best
 
 
 @helper
-def _tally(overlay: Overlay, node: int, skipped: int, keep: int) -> None:
+def _tally(overlay: Overlay, member: int, keep: int) -> None:
     """For other nodes, the weight of this one's other topics that a link would join; or zero."""
-    interests, pieces = overlay.interests, overlay.pieces
-    overlay.counts[WORK] += interests.first[node + 1] - interests.first[node]
-    for own in range(interests.first[node], interests.first[node + 1]):
-        topic, piece = interests.topic[own], pieces.piece[own]
-        if own == skipped or pieces.in_topic[topic] == 1:
+    members, pieces, first = overlay.members, overlay.pieces, overlay.interests.first_member
+    node, bounds = members.node[member], overlay.interests.first
+    overlay.counts[WORK] += bounds[node + 1] - bounds[node]
+    for subscription in range(bounds[node], bounds[node + 1]):
+        topic, own = overlay.interests.topic[subscription], members.of_subscription[subscription]
+        if own == member or pieces.in_topic[topic] == 1:
             continue
-        members = interests.members[
-            interests.first_member[topic] : interests.first_member[topic + 1]
-        ]
-        if len(members) <= (_SCANNED_FOR_OTHERS if pieces.place[piece] == NONE else 4 * _SCANNED):
-            overlay.counts[WORK] += len(members)
-            for member in members:
-                other, joins = interests.node[member], pieces.piece[member] != piece
+        piece, audience = pieces.piece[own], first[topic + 1] - first[topic]
+        if audience <= (_SCANNED_FOR_OTHERS if pieces.place[piece] == NONE else 4 * _SCANNED):
+            overlay.counts[WORK] += audience
+            for at in range(first[topic], first[topic + 1]):
+                other, joins = members.node[at], pieces.piece[at] != piece
                 overlay.gain[other] = keep * (overlay.gain[other] + overlay.weight[topic] * joins)
 
 
@@ -189,4 +215,4 @@ def _cheap_link(overlay: Overlay) -> int:
 def _guarded_loss(overlay: Overlay, link: int) -> int:
     born = overlay.links.born[link]
     young = born > 0 and overlay.counts[STEP] - born < _PROTECTED_STEPS
-    return overlay.links.loss[link] + young * (1 << 40)
+    return overlay.links.loss[link] + young * (1 << 56)

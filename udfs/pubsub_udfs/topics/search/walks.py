@@ -92,10 +92,10 @@ def note_idle(overlay: Overlay, link: int) -> None:
 
 @helper
 def new_piece(overlay: Overlay, side: int, size: int) -> None:
-    """Make a piece of the subscriptions in a queue. A topic's first is its main one."""
+    """Make a piece of the members in a queue. A topic's first is its main one."""
     pieces, counts, members = overlay.pieces, overlay.counts, overlay.walks.queues[side, :size]
     counts[SPARE_PIECES] -= 1
-    piece, topic = pieces.spare[counts[SPARE_PIECES]], overlay.interests.topic[members[0]]
+    piece, topic = pieces.spare[counts[SPARE_PIECES]], overlay.members.topic[members[0]]
     for member in members:
         pieces.piece[member] = piece
     pieces.size[piece], pieces.member[piece], pieces.place[piece] = size, members[0], NONE
@@ -107,7 +107,7 @@ def new_piece(overlay: Overlay, side: int, size: int) -> None:
 
 @helper
 def merge_pieces(overlay: Overlay, a: int, b: int) -> None:
-    """Before a strand joins these two subscriptions."""
+    """Before a strand joins these two members."""
     pieces, counts = overlay.pieces, overlay.counts
     if pieces.size[pieces.piece[a]] > pieces.size[pieces.piece[b]]:
         a, b = b, a
@@ -115,7 +115,7 @@ def merge_pieces(overlay: Overlay, a: int, b: int) -> None:
     for member in overlay.walks.queues[0, : flood(overlay, a, pieces.size[small])]:
         pieces.piece[member] = large
     pieces.size[large] += pieces.size[small]
-    pieces.in_topic[overlay.interests.topic[a]] -= 1
+    pieces.in_topic[overlay.members.topic[a]] -= 1
     pieces.spare[counts[SPARE_PIECES]] = small
     counts[SPARE_PIECES] += 1
     gone = small if pieces.place[small] != NONE else large
