@@ -65,6 +65,7 @@ def _load(whole: Overlay, links: Small, sums: Ints) -> None:
         if overlay.pieces.piece[start] != NONE:
             continue
         size = walks.flood(overlay, start, len(via) + 1)
+        weight = overlay.weight[overlay.members.topic[start]]
         walks.new_piece(overlay, wide(0), size)
         for at in range(size - 1, -1, -1):
             member = overlay.walks.queues[0, at]
@@ -73,12 +74,12 @@ def _load(whole: Overlay, links: Small, sums: Ints) -> None:
                 target = strands.target[arc]
                 if via[target] != arc and via[member] != arc ^ 1 and not strands.label[arc >> 1]:
                     mask = _fresh_label(overlay)
-                    walks.flip(overlay, arc >> 1, mask, 1)
+                    walks.flip(overlay, arc >> 1, mask, weight)
                     sums[member] ^= mask
                     sums[target] ^= mask
                 arc = strands.next_arc[arc]
             if at and sums[member]:
-                walks.flip(overlay, via[member] >> 1, sums[member], 1)
+                walks.flip(overlay, via[member] >> 1, sums[member], weight)
                 sums[strands.target[via[member] ^ 1]] ^= sums[member]
 
 
