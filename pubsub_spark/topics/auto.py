@@ -13,9 +13,11 @@ from pubsub_spark.runtime.blocks import Blocks
 from pubsub_spark.topics import problem as reading
 from pubsub_spark.topics.problem import Problem, Solution
 from pubsub_spark.topics.proof import lower_bound
-from pubsub_udfs.topics import partition, start
-from pubsub_udfs.topics.partition import Links, Ports, Report, Solved
+from pubsub_udfs import passes
+from pubsub_udfs.topics import partition, start, stitches
+from pubsub_udfs.topics.partition import Report, Solved
 from pubsub_udfs.topics.search.schedule import Search
+from pubsub_udfs.topics.stitches import Count, Links, Offers, Ports
 
 PARTITION_ROWS = 1_000_000
 # At effort 1: for each of the driver's two searches on this many rows or more, and for each row
@@ -36,8 +38,10 @@ def solve(problem: Problem) -> Solution:
             first.append(links)
             run.progress.update("linking", 0.3 - 0.15 / len(first))
         search = Search(interests, np.concatenate(first), floor.result(), run.seed)
+        at_floor = 0
         for number in range(rounds):
-            if run.out_of_time():
+            at_floor += search.at_floor
+            if at_floor > max(1, rounds // 2) or run.out_of_time():
                 break
             search.run_round(_FULL_WORK * scale / rounds, number / rounds, threads.map)
             run.progress.update("searching", 0.3 + 0.6 * number / rounds, search.degree)
@@ -60,13 +64,16 @@ def _in_partitions(problem: Problem) -> Solution:
     run.progress.update("bounding", 0.75)
     worst = sorted(reports, key=lambda report: -report.degree)
     floor = lower_bound(problem, np.concatenate([report.suspects for report in worst]))
-    inner = blocks.rows(partition.links, Links, partition.LINKS_SCHEMA)
-    return Solution(
-        inner.union(_stitches(blocks.rows(partition.ports, Ports, partition.PORTS_SCHEMA))), floor
-    )
+    inner = blocks.rows(stitches.inner_links, Links, stitches.LINKS_SCHEMA)
+    return Solution(inner.union(_stitches(blocks)), floor)
 
 
-def _stitches(ports: DataFrame) -> DataFrame:
-    """Chain each topic's partitions. It has one row in each, however popular it is."""
+def _stitches(blocks: Blocks[Solved]) -> DataFrame:
+    """A topic has one row of ports in each partition, however popular it is."""
+    ports = blocks.rows(stitches.ports, Ports, stitches.PORTS_SCHEMA)
     following = F.lead("entry").over(Window.partitionBy("topic").orderBy("number"))
-    return ports.select(F.col("exit").alias("a"), following.alias("b")).dropna()
+    chained = ports.select("number", F.lit(stitches.STITCH), "topic", "exit", following).dropna()
+    offers = blocks.rows(stitches.offers, Offers, stitches.OFFERS_SCHEMA)
+    rows = offers.union(chained).where(F.col("key").between(0, blocks.count - 2))
+    seams, _ = Blocks.build(blocks.workspace, rows, blocks.count, stitches.needed, (Links, Count))
+    return seams.rows(passes.unchanged, Links, stitches.LINKS_SCHEMA)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from pyspark.sql import Column, DataFrame, Row
+from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from pubsub_spark.errors import LimitError
@@ -19,7 +19,7 @@ from pubsub_udfs.topics.interests import Keyed, from_pairs
 
 # Up to this many subscriptions are solved whole, on the driver. The baselines take more.
 DRIVER_ROWS, BASELINE_ROWS = 2_000_000, 10_000_000
-_BROADCAST_ROWS = 2_000_000
+_BROADCAST_BYTES = 50_000_000
 # A whole level of an MQTT or NATS subscription.
 _WILDCARD = r"(^|/)[+#](/|$)|(^|\.)[*>](\.|$)"
 
@@ -30,13 +30,14 @@ class Names(NamedTuple):
     frame: DataFrame  # key, name, size: how many rows have it
     distinct: int
     largest: int
+    bytes: int
 
     def beside(self, frame: DataFrame, key: str, how: str = "inner", **columns: str) -> DataFrame:
         """Add some of our columns, under new names, to a frame with a column of keys."""
         own = self.frame.select(
             F.col("key").alias(key), *(F.col(c).alias(new) for new, c in columns.items())
         )
-        return frame.join(F.broadcast(own) if self.distinct <= _BROADCAST_ROWS else own, key, how)
+        return frame.join(F.broadcast(own) if self.bytes <= _BROADCAST_BYTES else own, key, how)
 
     def over(self, size: int) -> dict[int, int]:
         """The keys with more rows than that, which are few for a large `size`."""
@@ -123,5 +124,8 @@ def _names(table: Table, column: str, key: Column, run: Run) -> Names | None:
     frame = run.workspace.snapshot(
         counted.select(key, table.raw(column), "count").toDF("key", "name", "size")
     )
-    found: Row = frame.agg(F.count("key"), F.count_distinct("key"), F.max("size")).collect()[0]
-    return Names(frame, found[0], found[2] or 0) if found[0] == found[1] else None
+    size = F.sum(F.octet_length(F.col("name").cast("string")) + 24)
+    rows, keys, largest, size = frame.agg(
+        F.count("key"), F.count_distinct("key"), F.max("size"), size
+    ).collect()[0]
+    return Names(frame, rows, largest or 0, size or 0) if rows == keys else None

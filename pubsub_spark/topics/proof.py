@@ -28,4 +28,5 @@ def lower_bound(problem: Problem, suspects: Ints | None = None) -> int:
     kept = found["topic"][found["size"].cumsum() <= reading.DRIVER_ROWS].tolist()
     some = subscriptions.pairs.where(F.col("topic").isin(kept))
     interests = collect_pairs(some, reading.DRIVER_ROWS).interests
-    return bound.lower_bound(interests, start.hardest_first(interests))
+    least = min(2, subscriptions.topics.largest - 1)
+    return max(least, bound.lower_bound(interests, start.hardest_first(interests)))

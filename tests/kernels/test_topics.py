@@ -119,6 +119,18 @@ def test_attaching_finds_a_cap_far_below_what_it_needs_without_one():
     assert naive.checked_degree(pairs, tight.tolist()) < naive.checked_degree(pairs, loose.tolist())
 
 
+def test_topics_of_one_subscriber_need_no_links():
+    assert searched(from_pairs(np.arange(12) % 2, np.arange(12)).interests) == ([], 0)
+
+
+def test_a_node_with_thousands_of_topics_shares_each_with_a_few():
+    topics = np.arange(3_000)
+    pairs = np.r_[np.c_[0 * topics, topics], np.c_[1 + topics % 750, topics]]
+    links, floor = searched(from_pairs(*pairs.T).interests)
+    assert sorted(map(sorted, links)) == [[0, leaf] for leaf in range(1, 751)]
+    assert floor == 750
+
+
 @pytest.mark.parametrize("spare", [0, 10_000])
 def test_streamed_forests_agree_with_networkx(spare, monkeypatch):
     monkeypatch.setattr(forests, "SPARE_EDGES", spare)

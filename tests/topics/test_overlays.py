@@ -78,6 +78,14 @@ def test_partitions_are_stitched_even_with_a_node_and_a_topic_that_have_everythi
     assert not list(tmp_path.iterdir())
 
 
+def test_partitions_of_like_nodes_share_their_stitches(spark, monkeypatch):
+    monkeypatch.setattr("pubsub_spark.topics.problem.DRIVER_ROWS", 300)
+    monkeypatch.setattr("pubsub_spark.topics.auto.PARTITION_ROWS", 600)
+    table = pd.DataFrame([(n, t) for n in range(30) for t in range(60)], columns=["node", "topic"])
+    summary = check(pubsub.build_topic_overlay(table), table)
+    assert (summary.max_degree, summary.links) == (2, 29)
+
+
 def test_routes_are_a_tree_of_links_for_each_topic(table, best):
     links, routes = set(rows(best.links)), rows(best.routes)
     assert all(tuple(sorted(ends)) in links for _, *ends in routes)

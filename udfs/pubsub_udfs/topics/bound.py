@@ -9,12 +9,14 @@ from scipy import sparse
 from pubsub_udfs.arrays import Floats, Ints, Small
 from pubsub_udfs.compiled import helper, kernel
 from pubsub_udfs.programs import Program
-from pubsub_udfs.topics.interests import Interests
+from pubsub_udfs.references import by_reference
+from pubsub_udfs.topics.interests import Interests, shared
 
 _SUSPECTS, _PROGRAMS, _BRANCHED, _BRANCHES = 100, 8, 3, 20
 # In one node's covering program, and in one that is not just relaxed.
 _MOST_ENTRIES, _MOST_BRANCHED_ENTRIES = 100_000, 2_500
 _COUNTING_WORK, _COUNTING_ROUNDS, _AHEAD = 1e9, 30, 4
+_MOST_RANKED = 500  # partners of one node; past that the covering bound is the better one
 _TOLL_STEP, _COOLING = 0.1, 0.93
 _HOPELESS = 2.5  # times the needs; prices and tolls do not close a wider gap
 
@@ -67,12 +69,12 @@ def _greedy_cover(choices: sparse.csc_matrix) -> int:
     left, count, by_node = np.ones(choices.shape[0]), 0, choices.T
     while left.any():
         covers = by_node @ left
-        if covers.max() == 1:
-            break
+        if covers.max() == 1 or count == _MOST_RANKED:
+            return count + int(left.sum() / covers.max())
         best = covers.argmax()
         left[choices.indices[choices.indptr[best] : choices.indptr[best + 1]]] = 0
         count += 1
-    return count + int(left.sum())
+    return count
 
 
 def _least_cover(choices: sparse.csc_matrix, whole: bool) -> int:
@@ -96,6 +98,8 @@ def by_counting(interests: Interests, known: int) -> int:
     link pay to each other.
     """
     needs = interests.audiences - 1.0
+    if not needs.any() or known > _MOST_RANKED:
+        return known
     rounds = min(_COUNTING_ROUNDS, int(_COUNTING_WORK // max(1.0, ((needs + 1) ** 2).sum())))
     price, toll, step = np.ones(len(needs)), np.zeros(interests.nodes), 1.0
     node_of = interests.node[interests.members]
@@ -117,15 +121,15 @@ def by_counting(interests: Interests, known: int) -> int:
 
 
 @kernel
-def _offer(interests: Interests, node_of: Small, price: Floats, toll: Floats, out: _Tally) -> None:
+def _offer(whole: Interests, node_of: Small, price: Floats, toll: Floats, out: _Tally) -> None:
     """`node_of` is that of each member of a topic."""
-    first, topic_of, nodes = interests.first, interests.topic, len(toll)
+    interests, first, topic_of, nodes = by_reference(whole), whole.first, whole.topic, len(toll)
     worth, met = np.zeros(nodes), np.zeros(nodes + 1, np.int32)
-    best, mine = np.zeros(len(out.worth) + 1, np.int64), np.full(len(price), -1)
+    best = np.zeros(len(out.worth) + 1, np.int64)
     for node in range(nodes):
         count = 0
         for topic in topic_of[first[node] : first[node + 1]]:
-            mine[topic], value = node, price[topic]
+            value = price[topic]
             for other in node_of[interests.first_member[topic] : interests.first_member[topic + 1]]:
                 met[count] = other
                 count += worth[other] == 0
@@ -137,8 +141,10 @@ def _offer(interests: Interests, node_of: Small, price: Floats, toll: Floats, ou
             out.worth[rank] += worth[other]
             if rank < len(out.worth) - _AHEAD:
                 out.picked[other] += 1
-                for topic in topic_of[first[other] : first[other + 1]]:
-                    out.offered[topic] += mine[topic] == node
+                own, theirs = shared(interests, first[node], node, first[other], other)
+                while own >= 0:
+                    out.offered[topic_of[own]] += 1
+                    own, theirs = shared(interests, own + 1, node, theirs + 1, other)
         for other in met[:count]:
             worth[other] = 0
 

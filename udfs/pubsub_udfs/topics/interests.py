@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from pubsub_udfs.arrays import Ints, Small, distinct, offsets
+from pubsub_udfs.compiled import helper, inlined
 
 
 class Interests(NamedTuple):
@@ -67,3 +68,32 @@ def among(interests: Interests, nodes: Ints) -> Keyed:
 
 def degrees(links: np.ndarray, nodes: int) -> Ints:
     return np.bincount(links.ravel(), minlength=nodes)
+
+
+@helper
+def shared(interests: Interests, own: int, node: int, other: int, partner: int) -> tuple[int, int]:
+    """Two nodes' next subscriptions to one topic, from `own` and `other` on; or -1."""
+    topic, stop, other_stop = (
+        interests.topic,
+        interests.first[node + 1],
+        interests.first[partner + 1],
+    )
+    lopsided = max(stop - own, other_stop - other) > 32 * min(stop - own, other_stop - other) + 128
+    while own < stop and other < other_stop:
+        if topic[own] == topic[other]:
+            return own, other
+        if not lopsided:
+            own, other = own + (topic[own] < topic[other]), other + (topic[other] < topic[own])
+        elif topic[own] < topic[other]:
+            own = _first_from(topic, topic[other], own, stop)
+        else:
+            other = _first_from(topic, topic[own], other, other_stop)
+    return -1, -1
+
+
+@inlined
+def _first_from(values: Small, wanted: int, low: int, high: int) -> int:
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if values[middle] < wanted else (low, middle)
+    return low

@@ -17,30 +17,14 @@ _ROUNDS = 10
 _SUSPECTS = 20
 
 
-class Links(NamedTuple):
-    a: Ints
-    b: Ints
-
-
-class Ports(NamedTuple):
-    """For each topic, the nodes that link to the partitions before and after this one."""
-
-    topic: Ints
-    number: Ints
-    entry: Ints
-    exit: Ints
-
-
-LINKS_SCHEMA, PORTS_SCHEMA = "a long, b long", "topic long, number long, entry long, exit long"
-
-
 class Solved(NamedTuple):
     """By keys."""
 
     number: int
     links: Ints
     topic: Ints
-    ports: Ints
+    ports: Ints  # for each topic, the nodes that link to the partitions before and after
+    offers: Ints  # the subscriptions of those nodes: side, node, topic
 
 
 class Report(NamedTuple):
@@ -66,15 +50,12 @@ def solve(
     suspects = hardest[np.argsort(-degree[hardest], kind="stable")[:_SUSPECTS]]
     _choose_ports(interests, degree, ports)
     report = Report(search.degree, nodes[suspects], bool(work) and done < _ROUNDS)
-    return Solved(number, nodes[search.links], topics, nodes[ports]), report
-
-
-def links(solved: Solved) -> Links:
-    return Links(*solved.links.T.copy())
-
-
-def ports(solved: Solved) -> Ports:
-    return Ports(solved.topic, np.full(len(solved.topic), solved.number), *solved.ports.T.copy())
+    offers = [
+        np.c_[np.full(len(own), side), nodes[interests.node[own]], topics[interests.topic[own]]]
+        for side in range(2)
+        for own in [np.flatnonzero(np.isin(interests.node, ports[:, side]))]
+    ]
+    return Solved(number, nodes[search.links], topics, nodes[ports], np.vstack(offers)), report
 
 
 @kernel

@@ -6,7 +6,7 @@ from pubsub_udfs import chance
 from pubsub_udfs.arrays import Ints, Small
 from pubsub_udfs.compiled import helper, inlined, kernel, wide
 from pubsub_udfs.references import by_reference
-from pubsub_udfs.topics.interests import Interests
+from pubsub_udfs.topics.interests import Interests, shared
 from pubsub_udfs.topics.search import walks
 from pubsub_udfs.topics.search.overlay import (
     IDLE,
@@ -34,24 +34,14 @@ def current(overlay: Overlay) -> Small:
 
 
 @kernel
-def _count_strands(interests: Interests, links: Small, out: Ints) -> None:
-    first = interests.first
+def _count_strands(whole: Interests, links: Small, out: Ints) -> None:
+    interests, first = by_reference(whole), whole.first
     for i in range(len(links)):
-        a, b = links[i, 0], links[i, 1]
-        own, other = _shared(interests.topic, first[a], first[a + 1], first[b], first[b + 1])
+        a, b = wide(links[i, 0]), wide(links[i, 1])
+        own, other = shared(interests, first[a], a, first[b], b)
         while own != NONE:
             out[interests.topic[own]] += 1
-            own, other = _shared(interests.topic, own + 1, first[a + 1], other + 1, first[b + 1])
-
-
-@helper
-def _shared(topic: Small, own: int, own_stop: int, other: int, other_stop: int) -> tuple[int, int]:
-    """The next two subscriptions to one topic."""
-    while own < own_stop and other < other_stop:
-        if topic[own] == topic[other]:
-            return own, other
-        own, other = own + (topic[own] < topic[other]), other + (topic[other] < topic[own])
-    return NONE, NONE
+            own, other = shared(interests, own + 1, a, other + 1, b)
 
 
 @kernel
@@ -92,7 +82,7 @@ def _fresh_label(overlay: Overlay) -> int:
 def add(overlay: Overlay, a: int, b: int, keeping: int) -> None:
     """Unless `keeping`, leave pieces and labels for later."""
     links, first, member = overlay.links, overlay.interests.first, overlay.members.of_subscription
-    link, topic = links.order[overlay.counts[LINKS]], overlay.interests.topic
+    link = links.order[overlay.counts[LINKS]]
     overlay.counts[LINKS] += 1
     overlay.counts[WORK] += first[a + 1] - first[a] + first[b + 1] - first[b]
     links.first_strand[link], links.loss[link], links.born[link] = NONE, 0, overlay.counts[STEP]
@@ -100,10 +90,10 @@ def add(overlay: Overlay, a: int, b: int, keeping: int) -> None:
         links.node[half], links.next_half[half] = node, links.first_half[node]
         links.first_half[node] = half
         links.degree[node] += 1
-    own, other = _shared(topic, first[a], first[a + 1], first[b], first[b + 1])
+    own, other = shared(overlay.interests, first[a], a, first[b], b)
     while own != NONE:
         _add_strand(overlay, wide(link), wide(member[own]), wide(member[other]), keeping)
-        own, other = _shared(topic, own + 1, first[a + 1], other + 1, first[b + 1])
+        own, other = shared(overlay.interests, own + 1, a, other + 1, b)
 
 
 @inlined

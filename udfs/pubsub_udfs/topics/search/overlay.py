@@ -91,7 +91,7 @@ class Overlay(NamedTuple):
 def allocate(interests: Interests, links: int, in_topic: Ints, weight: Ints, rng: Ints) -> Overlay:
     """With no links yet, and no pieces. Each topic has so many strands, and may get more."""
     count, audiences, first = len(interests.node), interests.audiences, offsets(in_topic)
-    strands = first[-1] * 9 // 8 + 16 * interests.sizes.max(initial=0)
+    strands = first[-1] * 9 // 8 + 4 * interests.sizes.max(initial=0)
 
     def small(size: int, value: int = 0) -> Small:
         return np.full(size, value, np.int32)
