@@ -2,11 +2,13 @@
 
 import argparse
 from functools import partial
+from unittest.mock import patch
 
 from harness import header, on_disk, peak_gigabytes, row, session, timed, worker_gigabytes
 from pyspark.sql import DataFrame
 
 import pubsub_spark as pubsub
+from pubsub_spark.topics import problem
 
 
 def table(nodes: int, topics: int, shape: str) -> DataFrame:
@@ -33,7 +35,8 @@ def main() -> None:
     options = parser.parse_args()
 
     build = partial(pubsub.build_topic_overlay, progress=False)
-    build(table(2_000, 100, "plain"), effort=0.01)  # compiles
+    with patch.object(problem, "DRIVER_ROWS", 10_000):  # to compile for partitions too
+        build(table(2_000, 100, "plain"), effort=0.01)
     header("Nodes", "Step", "Seconds", "Degree", "Bound", "Mean", "Driver, GB", "Task, GB")
     for nodes in options.nodes:
         subscriptions = table(nodes, options.topics, options.shape)

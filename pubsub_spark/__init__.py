@@ -14,9 +14,12 @@ if TYPE_CHECKING:
 try:
     from pubsub_spark.assignment.api import assign_subscribers, evaluate_assignment, with_broker
     from pubsub_spark.assignment.plan import AssignmentPlan, AssignmentSummary
+    from pubsub_spark.graph.api import minimum_spanning_forest, steiner_trees
     from pubsub_spark.plans.compare import compare
     from pubsub_spark.plans.plan import Plan
     from pubsub_spark.plans.summary import Summary
+    from pubsub_spark.routing.api import build_routing_trees, evaluate_routing
+    from pubsub_spark.routing.plan import RoutingPlan, RoutingSummary
     from pubsub_spark.topics.api import (
         build_topic_overlay,
         evaluate_topic_overlay,
@@ -43,14 +46,20 @@ __all__ = [
     "Plan",
     "PubSubError",
     "PubSubWarning",
+    "RoutingPlan",
+    "RoutingSummary",
     "Summary",
     "TopicPlan",
     "TopicSummary",
     "assign_subscribers",
+    "build_routing_trees",
     "build_topic_overlay",
     "compare",
     "evaluate_assignment",
+    "evaluate_routing",
     "evaluate_topic_overlay",
+    "minimum_spanning_forest",
+    "steiner_trees",
     "topic_components",
     "with_broker",
     "workloads",

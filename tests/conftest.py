@@ -12,6 +12,8 @@ from pubsub_spark.graph import frames
 
 os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
 os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
+# The JVM's quick compiler alone: tests are short, and its thorough one would take a core.
+os.environ.setdefault("SPARK_SUBMIT_OPTS", "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=512m")
 _JARS = Path(__file__).parents[1].glob(f"build/graphframes/spark{pyspark.__version__[0]}/*.jar")
 if jars := ",".join(map(str, _JARS)):
     os.environ.setdefault("PYSPARK_SUBMIT_ARGS", f"--jars {shlex.quote(jars)} pyspark-shell")

@@ -5,6 +5,8 @@ from typing import Any
 from pyspark.sql import DataFrame, SparkSession
 
 from pubsub_spark.errors import PubSubError
+from pubsub_spark.runtime import options
+from pubsub_spark.runtime.snapshots import Workspace
 
 # For each line of Spark, the jar's name and version. `build.gradle` has the same.
 _RELEASES = {"3": ("spark3_2.12", "0.11.0"), "4": ("spark4_2.13", "0.12.3")}
@@ -40,6 +42,29 @@ def available(spark: SparkSession) -> bool:
     except PubSubError:
         return False
     return True
+
+
+def check_engine(spark: SparkSession, engine: str) -> None:
+    options.choice("engine", engine, dict.fromkeys(["auto", "graphframes", "dataframe"]))
+    if engine == "graphframes":
+        require(spark)
+
+
+def chosen(spark: SparkSession, engine: str, too_large: bool) -> bool:
+    """Whether to use GraphFrames, given whether the graph outgrows the other engine."""
+    return engine == "graphframes" or (engine == "auto" and too_large and available(spark))
+
+
+def components(vertices: DataFrame, edges: DataFrame, workspace: Workspace) -> DataFrame:
+    """The vertices, whose ids are longs, and their `component`."""
+    # Any other threshold would switch adaptive execution off in the user's session.
+    found = graph_frame(vertices, edges).connectedComponents(
+        broadcastThreshold=-1, use_local_checkpoints=True
+    )
+    try:
+        return workspace.snapshot(found)
+    finally:
+        found.unpersist()
 
 
 def edges_of(links: Any) -> Any:

@@ -4,12 +4,11 @@ import itertools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from pubsub_spark.errors import LimitError
 from pubsub_spark.graph import frames
-from pubsub_spark.runtime import options
 from pubsub_spark.runtime.snapshots import Workspace
 from pubsub_udfs.graph import forests
 
@@ -27,18 +26,10 @@ class Graphs(NamedTuple):
     large: dict[int, int]  # the groups of over `ALONE` vertices, and how many
 
 
-def check_engine(spark: SparkSession, engine: str) -> None:
-    options.choice("engine", engine, dict.fromkeys(["auto", "graphframes", "dataframe"]))
-    if engine == "graphframes":
-        frames.require(spark)
-
-
 def components(graphs: Graphs, engine: str, workspace: Workspace) -> DataFrame:
     """group, id, and a `label` that is the same within a component of a group."""
     too_large = max(graphs.large.values(), default=0) > MAX_VERTICES
-    if engine == "graphframes" or (
-        engine == "auto" and too_large and frames.available(workspace.spark)
-    ):
+    if frames.chosen(workspace.spark, engine, too_large):
         return _with_graphframes(graphs, workspace)
     return _streamed(graphs, forests.components).toDF("group", "id", "label")
 
@@ -75,13 +66,5 @@ def _with_graphframes(graphs: Graphs, workspace: Workspace) -> DataFrame:
             break
     ends = (F.xxhash64(F.lit(salt), "group", end).alias(end) for end in ("src", "dst"))
     edges = workspace.snapshot(graphs.edges.select(*ends))
-    # Any other threshold would switch adaptive execution off in the user's session.
-    found = frames.graph_frame(vertices, edges).connectedComponents(
-        broadcastThreshold=-1, use_local_checkpoints=True
-    )
-    try:
-        return workspace.snapshot(
-            found.select("group", "own", "component").toDF("group", "id", "label")
-        )
-    finally:
-        found.unpersist()
+    found = frames.components(vertices, edges, workspace)
+    return found.select("group", "own", "component").toDF("group", "id", "label")

@@ -26,6 +26,19 @@ def collect_numbers(frame: DataFrame, limit: int, what: str) -> pd.DataFrame:
     return table
 
 
+def collect_arrow(frame: DataFrame, limit: int, what: str) -> pa.Table:
+    """For columns of any type. Strings and decimals stay as they are."""
+    head = frame.limit(limit + 1)
+    if reads_arrow(frame.sparkSession):
+        table = head.toArrow()
+    else:
+        rows, fields = head.collect(), to_arrow_schema(frame.schema)
+        columns = [pa.array([row[i] for row in rows], field.type) for i, field in enumerate(fields)]
+        table = pa.table(columns, schema=fields)
+    refuse_past(len(table), limit, what)
+    return table.combine_chunks()
+
+
 def refuse_past(count: int, limit: int, what: str) -> None:
     if count > limit:
         raise LimitError(f"{what}: more than {limit:,} rows, which is the limit.")

@@ -1,5 +1,7 @@
 """Ids cross into Python as 64-bit hashes, which also supply every random choice about a row."""
 
+import itertools
+
 from pyspark.sql import Column
 from pyspark.sql import functions as F
 
@@ -26,3 +28,13 @@ def refuse_repeats(table: Table, text: Column) -> None:
     if count := repeated.count():
         rows = repeated.orderBy(*id_order_columns(F.col("id"))).limit(SHOWN).collect()
         raise table.repeated_ids([row["id"] for row in rows], count)
+
+
+def unique_key(table: Table, text: Column, seed: int) -> tuple[tuple[int, int], int]:
+    """Validate a table. Return the salts that give each id its own key, and the count of rows."""
+    for salt in itertools.count():
+        found = table.validate(keys=F.count_distinct(key(text, seed, salt)))
+        if found["keys"] == found["rows"]:
+            break
+        refuse_repeats(table, text)
+    return (seed, salt), found["rows"]

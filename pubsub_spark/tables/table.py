@@ -4,13 +4,14 @@ import copy
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+import pyarrow as pa
 from pyspark.sql import Column, DataFrame, Row
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from pubsub_spark.errors import SHOWN, InputError, plural, some
 from pubsub_spark.runtime.snapshots import Workspace
-from pubsub_spark.runtime.transfer import collect_rows
+from pubsub_spark.runtime.transfer import collect_arrow, collect_rows
 
 _ALIASES = {"lat": ("latitude",), "lon": ("longitude", "lng")}
 _ID_TYPES = (T.NumericType, T.StringType, T.NullType)
@@ -113,6 +114,15 @@ class Table:
             self.require(text.isNotNull(), f"a null {self.title(ours)}", "Every row needs one.")
         return text
 
+    def alike(self, *ours: str) -> list[Column]:
+        """Columns of ids in one type: their own if they agree, or else as wide as needed."""
+        kinds = [self.type(name) for name in ours]
+        if len(set(kinds)) == 1 and not isinstance(kinds[0], T.NullType):
+            return [self.raw(name) for name in ours]
+        if all(isinstance(kind, T.IntegralType) for kind in kinds):
+            return [self.raw(name).cast("long") for name in ours]
+        return [self.text(name, required=False) for name in ours]
+
     def identify(self, ours: str = "id") -> Column:
         """`text`, for the column by which messages name this table's rows."""
         self.label = self.text(ours)
@@ -146,6 +156,20 @@ class Table:
             self.require(value < float("inf"), f"an infinite {title}", "It must be finite.")
         return value
 
+    def words(self, ours: str) -> Column:
+        """An array of strings, from an array or from one string with commas or semicolons."""
+        kind, raw = self.type(ours), self.raw(ours)
+        if isinstance(kind, T.StringType | T.NullType):
+            parts = F.split(F.regexp_replace(raw.cast("string"), r"^\s+|\s+$", ""), r"\s*[,;]\s*")
+            words = F.array_remove(parts, "")
+        elif isinstance(kind, T.ArrayType) and isinstance(kind.elementType, _ID_TYPES):
+            words = F.array_compact(raw.cast("array<string>"))
+        elif isinstance(kind, T.IntegralType):
+            words = F.array_compact(F.array(raw.cast("string")))
+        else:
+            raise self.wrong_type(ours, "arrays of strings, or strings")
+        return F.coalesce(words, F.array().cast("array<string>"))
+
     def require(self, good: Column, fault: str, remedy: str, value: Column | None = None) -> None:
         """Record a check, which passes where `good` is true or null."""
         self.checks.append(Check(~good, fault, remedy, value))
@@ -170,6 +194,19 @@ class Table:
                 raise self.error(check, count)
         self.checks = []
         return rows
+
+    def collect_arrow(self, limit: int, **columns: Column) -> pa.Table:
+        """The same, for a table of up to millions of rows."""
+        named = [column.alias(name) for name, column in columns.items()]
+        flags = [
+            (check.bad.eqNullSafe(True)).alias(f"bad{i}") for i, check in enumerate(self.checks)
+        ]
+        found = collect_arrow(self.frame.select(*named, *flags), limit, self.name)
+        for i, check in enumerate(self.checks):
+            if count := int(found[f"bad{i}"].to_numpy().sum()):
+                raise self.error(check, count)
+        self.checks = []
+        return found.select(list(columns))
 
     def error(self, check: Check, count: int) -> InputError:
         return InputError(self.describe(check, count))

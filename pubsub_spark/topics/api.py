@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from pyspark.sql import DataFrame
 
 from pubsub_spark.errors import InputError, some
-from pubsub_spark.graph import frames, grouped
+from pubsub_spark.graph import frames
 from pubsub_spark.runtime import options
 from pubsub_spark.runtime.run import Run
 from pubsub_spark.tables.inputs import Frame, Renames, open_tables
@@ -125,7 +125,7 @@ def evaluate_topic_overlay(
     spark, tables = open_tables(
         {"subscriptions": subscriptions, "links": frames.edges_of(links)}, {}, columns
     )
-    grouped.check_engine(spark, engine)
+    frames.check_engine(spark, engine)
     with Run(spark, seed=seed, progress=progress, scratch=scratch) as run:
         problem = Problem(run, read_subscriptions(tables["subscriptions"], run))
         given = read_links(tables["links"], problem.subscriptions, run.workspace)
@@ -152,7 +152,7 @@ def topic_components(
     spark, tables = open_tables(
         {"subscriptions": subscriptions, "links": frames.edges_of(links)}, {}, columns
     )
-    grouped.check_engine(spark, engine)
+    frames.check_engine(spark, engine)
     with Run(spark, progress=False, scratch=scratch) as run:
         read = read_subscriptions(tables["subscriptions"], run)
         given = read_links(tables["links"], read, run.workspace)

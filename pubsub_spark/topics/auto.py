@@ -22,7 +22,7 @@ from pubsub_udfs.topics.stitches import Count, Links, Offers, Ports
 PARTITION_ROWS = 1_000_000
 # At effort 1: for each of the driver's two searches on this many rows or more, and for each row
 # of a partition.
-_FULL_WORK, _FULL_ROWS, _ROUNDS, _WORK_PER_ROW = 8e8, 40_000, 40, 150
+_FULL_WORK, _FULL_ROWS, _ROUNDS, _WORK_PER_ROW = 8e8, 40_000, 40, 110
 _LEAST_WORK = 0.002
 
 

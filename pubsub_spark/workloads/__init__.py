@@ -1,11 +1,13 @@
 """Seeded synthetic tables to try the planners on.
 
-Rows are generated on Spark from hashes of their ids, so any size works, and the same seed gives
-the same rows on any cluster. Tables made with the same seed share one network.
+The same seed gives the same rows on any cluster, and tables made with it share one network.
+Subscribers and topics are generated on Spark from hashes of their ids, so any size works. The
+tables for routing trees are made on the driver.
 """
 
 from pubsub_spark.workloads.adversarial import counterexample
 from pubsub_spark.workloads.network import brokers
+from pubsub_spark.workloads.routing import keywords, transit_stub
 from pubsub_spark.workloads.subscribers import clustered, feeds, groups, hot_spots
 from pubsub_spark.workloads.topics import subscriptions
 
@@ -16,5 +18,7 @@ __all__ = [
     "feeds",
     "groups",
     "hot_spots",
+    "keywords",
     "subscriptions",
+    "transit_stub",
 ]

@@ -115,7 +115,7 @@ def test_the_search_beats_greedy_whatever_the_number_of_threads():
 
 def test_attaching_finds_a_cap_far_below_what_it_needs_without_one():
     interests, pairs = random_interests(3, 400, 100, 0.05)
-    loose, tight = attach(interests, 400, chance.generator(0)), attach_tightly(interests, 2, 0)
+    loose, tight = attach(interests, 400, chance.generator(0)), attach_tightly(interests, 2, 0, 0)
     assert naive.checked_degree(pairs, tight.tolist()) < naive.checked_degree(pairs, loose.tolist())
 
 

@@ -22,3 +22,9 @@ def distinct(values: Ints) -> Ints:
     """Sorted. NumPy's own goes through a hash table, which is slower and larger."""
     values = np.sort(values)
     return values[np.r_[True, values[1:] != values[:-1]][: len(values)]]
+
+
+def ranges(starts: Ints, sizes: Ints) -> Ints:
+    """Runs of consecutive numbers, one after another."""
+    first = offsets(sizes)
+    return np.arange(first[-1]) + np.repeat(starts - first[:-1], sizes)

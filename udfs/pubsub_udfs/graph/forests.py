@@ -14,6 +14,7 @@ import pyarrow as pa
 
 from pubsub_udfs.arrays import Ints, Small
 from pubsub_udfs.compiled import helper, inlined, kernel, wide
+from pubsub_udfs.graph.spanning import unite
 from pubsub_udfs.passes import BATCH_ROWS, Batches
 
 SCHEMA = "group long, a long, b long"
@@ -80,12 +81,11 @@ def _absorb(graph: _Graph, group: Ints, a: Ints, b: Ints) -> None:
     for i in range(len(group)):
         here = _position(graph.group, graph.vertex, group[i], a[i])
         there = _position(graph.group, graph.vertex, group[i], b[i])
-        root, other = _find(graph.parent, here), _find(graph.parent, there)
-        graph.parent[max(root, other)] = min(root, other)
-        if len(graph.edges) and (root != other or graph.counts[1]):
+        joins = unite(graph.parent, here, there)
+        if len(graph.edges) and (joins or graph.counts[1]):
             graph.edges[graph.counts[0], 0], graph.edges[graph.counts[0], 1] = here, there
             graph.counts[0] += 1
-            graph.counts[1] -= root == other
+            graph.counts[1] -= not joins
 
 
 @inlined
@@ -98,14 +98,6 @@ def _position(groups: Ints, vertices: Ints, group: int, vertex: int) -> int:
         else:
             high = middle
     return low
-
-
-@inlined
-def _find(parent: Small, vertex: int) -> int:
-    while parent[vertex] != vertex:
-        parent[vertex] = parent[parent[vertex]]
-        vertex = parent[vertex]
-    return vertex
 
 
 @kernel

@@ -13,7 +13,7 @@ from pubsub_udfs.topics.interests import Interests, degrees
 
 # Earlier subscribers tried for a link, for each topic that is still to cover, and at most.
 _TRIES_PER_TOPIC, _MOST_TRIES = 24, 256
-_EXCESS = 0.01  # links past the cap, for each node, that the search soon moves
+_EXCESS = 0.01  # of the nodes, past the cap. The search soon moves their links.
 
 
 class _Attaching(NamedTuple):
@@ -26,20 +26,17 @@ class _Attaching(NamedTuple):
     rng: Ints
 
 
-def attach_tightly(interests: Interests, floor: int, *seeds: int) -> Small:
-    """Under the least cap that few nodes pass. Any lower, and the last find no good partner."""
-    links = attach(interests, interests.nodes, chance.generator(*seeds))
-    degree = degrees(links, interests.nodes)
-    low, high = max(floor, math.ceil(degree.mean() + 0.5)), int(degree.max())
-    cap = low  # it usually holds
-    while low < high:
-        tried = attach(interests, cap, chance.generator(*seeds))
-        if (degrees(tried, interests.nodes) - cap).clip(0).sum() <= _EXCESS * interests.nodes:
-            links, high = tried, cap
-        else:
-            low = cap + 1
-        cap = low + (high - low) // 4
-    return links
+def attach_tightly(interests: Interests, floor: int, room: int, *seeds: int) -> Small:
+    """Under a cap that few nodes pass, if one near the mean degree will do. Any lower, and the
+    last nodes find no good partner. `room` raises it, for links that are yet to come."""
+    loose = attach(interests, interests.nodes, chance.generator(*seeds))
+    degree = degrees(loose, interests.nodes)
+    least = max(floor, math.ceil(degree.mean() + 0.5) + room)
+    for cap in range(least, min(least + 2, int(degree.max()))):
+        links = attach(interests, cap, chance.generator(*seeds))
+        if (degrees(links, interests.nodes) > cap).mean() <= _EXCESS:
+            return links
+    return loose
 
 
 def attach(interests: Interests, cap: int, rng: Ints) -> Small:

@@ -13,7 +13,8 @@ from pubsub_udfs.topics.attach import attach_tightly
 from pubsub_udfs.topics.interests import Interests, degrees, from_pairs
 from pubsub_udfs.topics.search.schedule import Search
 
-_ROUNDS = 10
+_ROUNDS, _PATIENCE = 10, 3  # rounds in all, and those that may fail to lower the degree
+_MOST_OFFERS = 200_000
 _SUSPECTS = 20
 
 
@@ -40,21 +41,22 @@ def solve(
     interests, nodes, topics = from_pairs(rows["node"].to_numpy(), rows["topic"].to_numpy())
     hardest = start.hardest_first(interests)
     floor = bound.by_covering(interests, hardest, 2)
-    first = attach_tightly(interests, floor, seed, number)
+    first = attach_tightly(interests, floor, 1, seed, number)
     search = Search(interests, first, floor, seed, lanes=1)
-    done = 0
+    done = stalled = 0
     while done < _ROUNDS and work and time.time() < deadline:
-        search.run_round(work / _ROUNDS, done / _ROUNDS)
-        done += 1
+        before = search.degree
+        search.run_round(work / _ROUNDS, 1.0 if stalled >= _PATIENCE else 0.0)
+        done, stalled = done + 1, stalled + 1 if search.degree == before else 0
     degree, ports = degrees(search.links, interests.nodes), np.zeros((len(topics), 2), np.int64)
     suspects = hardest[np.argsort(-degree[hardest], kind="stable")[:_SUSPECTS]]
     _choose_ports(interests, degree, ports)
     report = Report(search.degree, nodes[suspects], bool(work) and done < _ROUNDS)
-    offers = [
-        np.c_[np.full(len(own), side), nodes[interests.node[own]], topics[interests.topic[own]]]
-        for side in range(2)
-        for own in [np.flatnonzero(np.isin(interests.node, ports[:, side]))]
-    ]
+    offers = []
+    for side in range(2):  # members come scarcest first, and those are the least often shared
+        own = interests.members[np.isin(interests.node[interests.members], ports[:, side])]
+        own = own[-_MOST_OFFERS:]
+        offers += [np.c_[0 * own + side, nodes[interests.node[own]], topics[interests.topic[own]]]]
     return Solved(number, nodes[search.links], topics, nodes[ports], np.vstack(offers)), report
 
 

@@ -27,4 +27,4 @@ def first_links(interests: Interests, floor: Callable[[], int], seed: int) -> It
     if interests.nodes <= _GREEDY_NODES and pairs <= _GREEDY_PAIRS and narrow:
         yield from greedy.connect(interests)
     else:
-        yield attach_tightly(interests, floor(), seed)
+        yield attach_tightly(interests, floor(), 0, seed)

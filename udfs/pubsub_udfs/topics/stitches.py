@@ -63,7 +63,8 @@ def needed(_: int, rows: pd.DataFrame) -> tuple[Links, Count]:
     keys = (offered["a"] ^ offered["kind"]).to_numpy()
     interests, nodes, topics = from_pairs(keys, offered["topic"].to_numpy())
     topic = pd.Index(topics).get_indexer(pd.Index(stitches["topic"]))
-    links, topic = stitches[["a", "b"]].to_numpy()[np.argsort(topic)], np.sort(topic)
+    order = np.lexsort((stitches["topic"], topic))
+    links, topic = stitches[["a", "b"]].to_numpy()[order], topic[order]
     ends = pd.Index(nodes).get_indexer(pd.Index((links ^ [EXIT, ENTRY]).ravel())).reshape(-1, 2)
     kept = links[_first_to_join(interests, topic, ends)]
     return Links(*kept.T.copy()), Count(len(kept))
@@ -75,8 +76,8 @@ def _first_to_join(whole: Interests, topic: Ints, ends: Ints) -> Flags:
     joined, kept = np.zeros(len(whole.first_member), np.bool_), np.zeros(len(topic), np.bool_)
     for at in range(len(topic)):
         a, b = ends[at, 0], ends[at, 1]
-        kept[at] = not joined[topic[at]]
-        if kept[at] and b >= 0:
+        kept[at] = topic[at] < 0 or not joined[topic[at]]
+        if kept[at] and min(a, b) >= 0:
             own, other = shared(interests, first[a], a, first[b], b)
             while own >= 0:
                 joined[interests.topic[own]] = True

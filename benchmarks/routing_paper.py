@@ -1,0 +1,37 @@
+"""The evaluation of Majumder, Shrivastava, Rastogi and Srinivasan, redone.
+
+Each method plans from 3% of 10,000 documents, as there, and is scored on the rest. Links cost 1.
+"""
+
+import argparse
+
+from harness import header, row, session
+
+import pubsub_spark as pubsub
+
+METHODS = ["shortest_path", "single", "semcast", "overlap", "cost_merge", "hybrid", "auto"]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--brokers", type=int, default=500)
+    parser.add_argument("--models", nargs="+", default=["localized1", "localized2", "uniform"])
+    parser.add_argument("--methods", nargs="+", default=METHODS)
+    options = parser.parse_args()
+    links = pubsub.workloads.transit_stub(session(), options.brokers).drop("cost")
+    header("Model", "Method", "Trees", "Of OPT, sample", "Of OPT, unseen", "Seconds")
+    for model in options.models:
+        subscriptions, documents = pubsub.workloads.keywords(links, model)
+        sample, unseen = documents.where("id < 300"), documents.where("id >= 300")
+        for method in options.methods:
+            plan = pubsub.build_routing_trees(links, subscriptions, sample, method=method)
+            later = pubsub.evaluate_routing(links, subscriptions, unseen, plan.groups, plan.trees)
+            own = plan.summary
+            ratios = [found.cost / found.per_document_cost for found in (own, later.summary)]
+            row(model, method, own.trees, *(f"{ratio:.3f}" for ratio in ratios), own.seconds)
+            if own.unfiltered_cost is not None:
+                row(model, "unfiltered", "", own.unfiltered_cost / own.per_document_cost, "", "")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,37 @@
+"""Routing trees on a real backbone, scored on documents that no method has seen.
+
+The default is the German research network of SNDlib (Orlowski, Pióro, Tomaszewski and Wessäly),
+by way of TopoHub (Jurkiewicz). A link costs its length in km; the traffic is synthetic.
+It needs the [demo] extra.
+"""
+
+import argparse
+
+import pandas as pd
+import topohub
+from pyspark.sql import SparkSession
+
+import pubsub_spark as pubsub
+
+
+def compare(topology: str, methods: list[str], effort: float = 1.0) -> pd.DataFrame:
+    edges = pd.DataFrame(topohub.get(topology)["edges"])
+    links = pd.DataFrame({"src": edges["source"], "dst": edges["target"], "cost": edges["dist"]})
+    subscriptions, documents = pubsub.workloads.keywords(links, vocabulary=200)
+    sample, unseen = documents.where("id < 1000"), documents.where("id >= 1000")
+    scored = {}
+    for method in methods:
+        plan = pubsub.build_routing_trees(
+            links, subscriptions, sample, max_trees=4, method=method, effort=effort
+        )
+        scored[method] = pubsub.evaluate_routing(
+            links, subscriptions, unseen, plan.groups, plan.trees
+        )
+    return pubsub.compare(scored)[["cost", "saving", "trees", "gap"]]
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("topology", nargs="?", default="sndlib/germany50")
+    SparkSession.builder.config("spark.sql.shuffle.partitions", 4).getOrCreate()
+    print(compare(parser.parse_args().topology, ["shortest_path", "single", "overlap", "auto"]))

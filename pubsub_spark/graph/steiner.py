@@ -1,0 +1,79 @@
+"""Steiner trees for a graph that fits in a task: a search for each group, spread over tasks."""
+
+import math
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+
+from pubsub_spark.errors import InfeasibleError, InputError, plural, some
+from pubsub_spark.graph.links import Named
+from pubsub_spark.runtime.blocks import Blocks
+from pubsub_spark.runtime.snapshots import Workspace
+from pubsub_spark.runtime.transfer import from_arrow
+from pubsub_spark.tables.table import Table
+from pubsub_udfs.graph import network, paths
+from pubsub_udfs.graph.steiner import groups
+from pubsub_udfs.graph.steiner.groups import Groups, Trees
+
+MAX_LINKS, MAX_TERMINALS = 2_000_000, 10_000_000
+# Up to so many groups are searched on the driver, by two threads.
+DRIVER_GROUPS = 16
+# At effort 1: for a lone group, and for all. Each of several has less, by the root of their number.
+_WORK, _MOST_WORK_IN_ALL = 7e7, 3e9
+
+
+def terminal_columns(table: Table) -> dict[str, Column]:
+    """The `id` as text, and the `group` in its own type."""
+    table.accept_renames(["group", "id"])
+    text = table.identify()
+    if not table.has("group"):
+        return {"id": text, "group": F.lit(0)}
+    table.text("group")
+    return {"id": text, "group": table.alike("group")[0]}
+
+
+def unknown_terminals(shown: list[str], count: int) -> InputError:
+    return InputError(
+        f"terminals: {plural(count, 'id')} that no link has ({some(shown, count)}). "
+        "Drop them, or add their links."
+    )
+
+
+def apart(shown: list[object], count: int) -> InfeasibleError:
+    return InfeasibleError(
+        f"terminals: {plural(count, 'group')} with terminals in different components of links "
+        f"({some(shown, count)}). Add links between them, or split those groups."
+    )
+
+
+def searched(graph: Named, terminals: Table, effort: float, workspace: Workspace) -> DataFrame:
+    rows = terminals.collect_arrow(MAX_TERMINALS, **terminal_columns(terminals))
+    vertex = graph.numbers(rows["id"])
+    if (vertex < 0).any():
+        unknown = sorted(rows["id"].filter(vertex < 0).unique().to_pylist())
+        raise unknown_terminals(unknown, len(unknown))
+    names = rows["group"].unique().sort()
+    group = pc.index_in(rows["group"], names).to_numpy()
+    whole = graph.network
+    piece = paths.components(whole.vertices, whole.ends)
+    if len(cut := np.flatnonzero(network.sets(len(names), group, piece[vertex]).sizes > 1)):
+        raise apart(names.take(cut).to_pylist(), len(cut))
+
+    count, wanted = len(names), network.sets(len(names), group, vertex)
+    work = effort * min(_WORK / math.sqrt(count or 1), _MOST_WORK_IN_ALL / (count or 1))
+    solve = partial(groups.solve, whole.vertices, whole.ends, whole.cost, work)
+    if count <= DRIVER_GROUPS:
+        found = solve(2, Groups(np.arange(count), *wanted))
+        return graph.frame(workspace.spark, found.link, group=names.take(found.group))
+    tasks = math.ceil(math.sqrt(count / DRIVER_GROUPS))
+    parts = [Groups(own, *wanted.take(own)) for own in np.array_split(np.arange(count), tasks)]
+    trees = Blocks.scatter(workspace, Groups, parts).rows(partial(solve, 1), Trees, groups.SCHEMA)
+    every = np.arange(len(whole.cost))
+    titles = from_arrow(workspace.spark, pa.table({"group": np.arange(count), "name": names}))
+    named = trees.join(graph.frame(workspace.spark, every, link=pa.array(every)), "link")
+    named = named.join(titles, "group").select("name", "src", "dst", "cost")
+    return workspace.snapshot(named.withColumnRenamed("name", "group"))

@@ -1,0 +1,92 @@
+"""The groups and trees that the user runs today."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from pubsub_spark.errors import InputError, LimitError, plural, some
+from pubsub_spark.graph.links import Named
+from pubsub_spark.routing.methods import Solution
+from pubsub_spark.routing.problem import Problem, refuse_unknown
+from pubsub_spark.routing.scoring import Given
+from pubsub_spark.runtime.transfer import from_arrow
+from pubsub_spark.tables import ids
+from pubsub_spark.tables.table import Table
+from pubsub_udfs.arrays import Ints
+from pubsub_udfs.graph import network, spanning
+
+MAX_TREE_ROWS = 10_000_000
+
+
+def read_deployed(problem: Problem, tables: Mapping[str, Table]) -> tuple[Solution, Given]:
+    """A tree with a loop is scored without the dearest link of each."""
+    spark, graph, table = problem.run.spark, problem.brokers.network, tables["trees"]
+    table.accept_renames(["tree", "src", "dst"])
+    texts = {"tree": table.identify("tree"), "src": table.text("src"), "dst": table.text("dst")}
+    rows = table.collect_arrow(MAX_TREE_ROWS, name=table.alike("tree")[0], **texts)
+    known = rows["tree"].unique().sort()
+    if len(known) * graph.vertices > MAX_TREE_ROWS:
+        raise LimitError(
+            f"trees: {len(known):,} trees of {graph.vertices:,} brokers come to more than "
+            f"{MAX_TREE_ROWS:,} rows, which is the limit."
+        )
+    number = pc.index_in(rows["tree"], known).to_numpy()
+    names = rows["name"].take(np.unique(number, return_index=True)[1])
+    links = network.sets(len(known), number, _links(problem.brokers, rows))
+    forests = [
+        spanning.forest(graph.vertices, graph.ends, own[np.argsort(graph.cost[own], kind="stable")])
+        for own in map(links.at, range(len(known)))
+    ]
+    sizes = np.array([len(forest) for forest in forests], np.int64)
+    faults = {"loop": links.sizes > sizes, "not_spanning": sizes < graph.vertices - 1}
+    titles = pa.table({"tree_text": known, "name": names, "tree": np.arange(len(known)), **faults})
+    trees = from_arrow(spark, titles)
+
+    groups = _read_groups(problem, tables["groups"], trees)
+    problems = groups.where("tree is null").select(
+        F.lit("ungrouped").alias("kind"), "id", F.col("name").alias("tree")
+    )
+    violations = {"ungrouped": problems.count()}
+    for kind, found in faults.items():
+        problems = problems.union(trees.where(kind).select(F.lit(kind), F.lit(None), "name"))
+        violations[kind] = int(found.sum())
+    groups = groups.where("tree is not null")
+    shown = problem.brokers.frame(spark, links.items, tree=names.take(links.owners)).drop("cost")
+    broken = {kind: count for kind, count in violations.items() if count}
+    named = groups.select("id", F.col("name").alias("tree"))
+    return Solution(groups, forests), Given(named, shown, problems, broken)
+
+
+def _links(brokers: Named, rows: pa.Table) -> Ints:
+    ends = np.sort([brokers.numbers(rows[end]) for end in ("src", "dst")], axis=0)
+    width = np.array([brokers.network.vertices + 1, 1])
+    links = pd.Index(brokers.network.ends @ width).get_indexer(pd.Index(width @ ends))
+    if len(bad := rows.filter(links < 0)):
+        shown = list(zip(bad["src"].to_pylist(), bad["dst"].to_pylist(), strict=True))
+        raise InputError(
+            f"trees: {plural(len(bad), 'row')} with a link that is not in links "
+            f"({some(sorted(shown))}). Drop those rows, or add their links."
+        )
+    return links
+
+
+def _read_groups(problem: Problem, table: Table, trees: DataFrame) -> DataFrame:
+    """The subscriptions, with the number and the `name` of their `tree` or nulls."""
+    subscriptions, workspace = problem.subscriptions, problem.run.workspace
+    table.accept_renames(["id", "tree"])
+    text, tree = table.identify(), table.text("tree")
+    table = table.only("id", "tree").distinct().fixed(workspace)
+    ids.unique_key(table, text, 0)
+    rows = table.frame.select(subscriptions.key(text), text, tree).toDF("key", "own", "tree_text")
+    unknown = rows.join(subscriptions.frame, "key", "left_anti").select("own")
+    refuse_unknown(unknown, table.name, "subscription", "subscriptions")
+    rows = rows.join(F.broadcast(trees), "tree_text", "left")
+    refuse_unknown(rows.where("tree is null").select("tree_text"), table.name, "tree", "trees")
+    return workspace.snapshot(
+        subscriptions.frame.join(rows.select("key", "tree", "name"), "key", "left")
+    )

@@ -1,0 +1,125 @@
+"""From the user's tables to the problem that every method is given.
+
+Subscriptions and documents both get `terms`, and they match if they share one. A term is the
+hash of a keyword or, given `matches`, the key of a document.
+"""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+
+from pubsub_spark.errors import SHOWN, InputError, LimitError, plural, some
+from pubsub_spark.graph import links
+from pubsub_spark.graph.links import Named
+from pubsub_spark.runtime.run import Run
+from pubsub_spark.runtime.transfer import from_arrow
+from pubsub_spark.tables import ids
+from pubsub_spark.tables.table import Table
+from pubsub_udfs.graph import paths
+
+MAX_BROKERS, MAX_LINKS = 50_000, 1_000_000
+
+
+class Rows(NamedTuple):
+    frame: DataFrame  # id, key, broker, terms; and a document's size
+    rows: int
+    terms: int  # in all
+    salts: tuple[int, int]
+
+    def key(self, text: Column) -> Column:
+        return ids.key(text, *self.salts)
+
+
+class Problem(NamedTuple):
+    run: Run
+    brokers: Named
+    subscriptions: Rows
+    documents: Rows
+    keywords: bool  # whether terms are those
+
+
+def read_problem(tables: Mapping[str, Table], run: Run) -> Problem:
+    run.progress.update("reading", 0.0)
+    brokers, keywords = _read_network(tables["links"]), "matches" not in tables
+    numbers = pa.table({"text": brokers.texts, "broker": np.arange(len(brokers.texts))})
+    known = F.broadcast(from_arrow(run.spark, numbers))
+    subscriptions = _read_rows(tables["subscriptions"], known, keywords, False, run)
+    documents = _read_rows(tables["documents"], known, keywords, True, run)
+    if not keywords:
+        subscriptions, documents = _with_matches(tables["matches"], subscriptions, documents, run)
+    return Problem(run, brokers, subscriptions, documents, keywords)
+
+
+def refuse_unknown(unknown: DataFrame, table: str, noun: str, where: str) -> None:
+    """`unknown` has one column, of ids as text."""
+    unknown = unknown.toDF("id").distinct()
+    if count := unknown.count():
+        shown = unknown.orderBy(*ids.id_order_columns(F.col("id"))).limit(SHOWN).collect()
+        raise InputError(
+            f"{table}: {plural(count, noun)} unknown in {where} "
+            f"({some((row.id for row in shown), count)}). Drop those rows, or add to {where}."
+        )
+
+
+def _read_network(table: Table) -> Named:
+    brokers = links.collect(table, MAX_LINKS)
+    graph = brokers.network
+    if graph.vertices > MAX_BROKERS:
+        raise LimitError(f"links has {graph.vertices:,} brokers, and the limit is {MAX_BROKERS:,}.")
+    piece = paths.components(graph.vertices, graph.ends)
+    if piece.any():
+        outside = np.flatnonzero(piece != np.bincount(piece).argmax())
+        raise InputError(
+            f"links: the network is in {piece.max() + 1:,} pieces, with "
+            f"{plural(len(outside), 'broker')} outside the largest "
+            f"({some(brokers.names(outside))}). Link them, or plan each piece alone."
+        )
+    return brokers
+
+
+def _read_rows(table: Table, brokers: DataFrame, keywords: bool, sized: bool, run: Run) -> Rows:
+    read = ["id", "broker", *["keywords"] * keywords, *["size"] * sized]
+    table.accept_renames(read)
+    text, home = table.identify(), table.text("broker")
+    sized = sized and table.has("size")
+    size = table.amount("size", required=True) if sized else F.lit(1.0)
+    words = table.words("keywords") if keywords else F.array().cast("array<string>")
+    table = table.only(*(name for name in read if sized or name != "size")).fixed(run.workspace)
+    salts, count = ids.unique_key(table, text, run.seed)
+    terms = F.array_sort(F.array_distinct(F.transform(words, lambda w: ids.key(w, run.seed))))
+    columns = table.raw("id"), ids.key(text, *salts), home, terms, size
+    rows = table.frame.select(*columns).toDF("id", "key", "text", "terms", "size")
+    frame = run.workspace.snapshot(rows.join(brokers, "text", "left"))
+    run.workspace.release(table.frame)
+    placed, total = frame.agg(F.count("broker"), F.sum(F.size("terms"))).collect()[0]
+    if placed < count:
+        refuse_unknown(frame.where("broker is null").select("text"), table.name, "broker", "links")
+    return Rows(frame, count, total or 0, salts)
+
+
+def _with_matches(table: Table, subscriptions: Rows, documents: Rows, run: Run) -> list[Rows]:
+    table.accept_renames(["document", "subscription"])
+    texts = {"document": table.identify("document"), "subscription": table.text("subscription")}
+    table = table.only(*texts).fixed(run.workspace)
+    table.validate()
+    for (noun, text), rows in zip(texts.items(), (documents, subscriptions), strict=True):
+        named = table.frame.select(text.alias("text"), rows.key(text).alias("key"))
+        unknown = named.join(rows.frame.select("key"), "key", "left_anti").select("text")
+        refuse_unknown(unknown, table.name, noun, f"{noun}s")
+    wanted = table.frame.groupBy(subscriptions.key(texts["subscription"]).alias("key")).agg(
+        F.array_sort(F.collect_set(documents.key(texts["document"]))).alias("wanted")
+    )
+    frame = subscriptions.frame.join(wanted, "key", "left")
+    frame = frame.withColumn("terms", F.coalesce("wanted", "terms")).drop("wanted")
+    frame = run.workspace.snapshot(frame)
+    run.workspace.release(table.frame)
+    total = frame.agg(F.sum(F.size("terms"))).collect()[0][0]
+    own = documents.frame.withColumn("terms", F.array("key"))
+    return [
+        subscriptions._replace(frame=frame, terms=total or 0),
+        documents._replace(frame=own, terms=documents.rows),
+    ]

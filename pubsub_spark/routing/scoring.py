@@ -1,0 +1,63 @@
+"""The one evaluator: from any method's groups and trees, or the user's own, to a plan."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from pubsub_spark.plans.summary import gap
+from pubsub_spark.routing.matching import Matched
+from pubsub_spark.routing.methods import Solution
+from pubsub_spark.routing.plan import RoutingPlan, RoutingSummary
+from pubsub_spark.routing.problem import Problem
+from pubsub_spark.runtime.transfer import from_arrow
+
+
+class Given(NamedTuple):
+    """A plan's tables as its user sees them."""
+
+    groups: DataFrame  # id, tree
+    trees: DataFrame  # tree, src, dst
+    problems: DataFrame  # kind, id, tree
+    violations: dict[str, int]
+
+
+def tables_of(problem: Problem, solution: Solution) -> Given:
+    groups, trees = solution.groups.select("id", "tree"), solution.trees
+    number = np.arange(len(trees), dtype=np.int32).repeat([len(tree) for tree in trees])
+    links = np.concatenate([np.zeros(0, np.int64), *map(np.sort, trees)])
+    frame = problem.brokers.frame(problem.run.spark, links, tree=pa.array(number))
+    return Given(
+        groups, frame.drop("cost"), groups.limit(0).select(F.lit("").alias("kind"), "*"), {}
+    )
+
+
+def score(problem: Problem, solution: Solution, method: str, given: Given) -> RoutingPlan:
+    run, bounded = problem.run, method in ("auto", "evaluated")
+    run.progress.update("scoring", 0.85)
+    matched = solution.matched or Matched(problem, solution.groups)
+    traffic = matched.traffic(solution.trees)
+    if "ungrouped" in given.violations:  # the ideal is for all subscriptions
+        matched = Matched(problem, problem.subscriptions.frame.withColumn("tree", F.lit(0)))
+    ideal = solution.ideal or matched.ideal(bounded)
+    # Sums in another order may pass a cost that the bound equals.
+    bound = ideal.lower_bound if given.violations else min(ideal.lower_bound, traffic.cost)
+    groups, problems = map(run.workspace.snapshot, (given.groups, given.problems))
+    summary = RoutingSummary(
+        method=method,
+        lower_bound=bound if bounded else None,
+        gap=gap(traffic.cost, bound) if bounded else None,
+        violations=given.violations,
+        stopped_early=run.stopped_early,
+        cost=traffic.cost,
+        trees=len(solution.trees),
+        duplicates=traffic.duplicates,
+        per_document_cost=ideal.cost,
+        unfiltered_cost=solution.unfiltered_cost,
+        seconds=run.seconds,
+    )
+    brokers = from_arrow(run.spark, pa.table({"id": problem.brokers.ids}))
+    tables = {"groups": groups, "trees": given.trees, "problems": problems, "brokers": brokers}
+    return RoutingPlan(summary, tables, run.workspace.hand_over([groups, problems]))

@@ -1,0 +1,94 @@
+import networkx as nx
+import pandas as pd
+import pytest
+
+import pubsub_spark as pubsub
+from tests import naive_graphs as naive
+
+
+@pytest.fixture(scope="module")
+def graph():
+    pieces = nx.disjoint_union(naive.random_graph(0, 13, 36, 4), nx.path_graph(2))
+    pieces[13][14]["weight"] = 2.0
+    return nx.relabel_nodes(pieces, "{:03}".format)
+
+
+@pytest.fixture(scope="module")
+def links(spark, graph):
+    """In both directions, and with a loop."""
+    rows = [*graph.to_directed().edges(data="weight"), ("001", "001", 3.0)]
+    return pd.DataFrame(rows, columns=["src", "dst", "cost"])
+
+
+def rows(frame):
+    return sorted(map(tuple, frame.collect()))
+
+
+def test_the_forest_is_the_same_however_it_is_found(graph, links, monkeypatch):
+    forest = rows(pubsub.minimum_spanning_forest(links))
+    assert nx.is_forest(nx.Graph([row[:2] for row in forest]))
+    assert len(forest) == len(graph) - 2
+    assert sum(row[2] for row in forest) == nx.minimum_spanning_tree(graph).size("weight")
+    monkeypatch.setattr("pubsub_spark.graph.spanning.TASK_LINKS", 1)
+    monkeypatch.setattr("pubsub_spark.graph.spanning._LINKS_PER_VERTEX", 1)
+    assert rows(pubsub.minimum_spanning_forest(links[::-1])) == forest
+
+
+def test_boruvka_finds_that_forest_too(spark, graphframes, links):
+    from graphframes import GraphFrame
+
+    given = GraphFrame(spark.createDataFrame([("000",)], "id string"), spark.createDataFrame(links))
+    found = pubsub.minimum_spanning_forest(given, engine="graphframes")
+    assert rows(found) == rows(pubsub.minimum_spanning_forest(links, engine="dataframe"))
+
+
+GROUPS = {
+    "a": ["000", "005", "009", "012"],
+    "b": ["003", "011", "007"],
+    "c": ["013", "014"],
+    "d": ["002"],
+}
+TERMINALS = pd.DataFrame(
+    [(g, v) for g, own in GROUPS.items() for v in own], columns=["group", "id"]
+)
+
+
+@pytest.mark.parametrize("where", ["driver", "tasks", "graphframes"])
+def test_each_group_gets_its_steiner_tree(spark, graph, links, where, request, monkeypatch):
+    if where == "graphframes":
+        request.getfixturevalue("graphframes")
+        monkeypatch.setattr("pubsub_spark.graph.steiner.MAX_LINKS", 5)
+    monkeypatch.setattr("pubsub_spark.graph.steiner.DRIVER_GROUPS", 1 if where == "tasks" else 9)
+    found = rows(pubsub.steiner_trees(links, TERMINALS))
+    for group, terminals in GROUPS.items():
+        cost = naive.steiner_cost(graph, terminals, [row[1:3] for row in found if row[0] == group])
+        best = naive.steiner_optimum(
+            graph.subgraph(nx.node_connected_component(graph, terminals[0])), terminals
+        )
+        assert cost == sum(row[3] for row in found if row[0] == group)
+        assert best <= cost <= best * (2 if where == "graphframes" else 1)
+
+
+def test_large_ids_keep_their_type_and_costs_default_to_one(spark):
+    big = 2**60
+    links = spark.createDataFrame([(1, big + 1), (1, big + 2)], "SRC int, ` dst` long")
+    tree = pubsub.steiner_trees(links, pd.DataFrame({"id": [str(big + 1), str(big + 2)]}))
+    assert rows(tree) == [(0, 1, big + 1, 1.0), (0, 1, big + 2, 1.0)]
+    assert not rows(pubsub.steiner_trees(links.limit(0), spark.range(0)))
+
+
+def test_faults_are_named(spark, links, monkeypatch):
+    with pytest.raises(pubsub.InfeasibleError, match=r"1 group with terminals in different .*'a'"):
+        pubsub.steiner_trees(links, pd.DataFrame({"group": "a", "id": ["000", "014"]}))
+    with pytest.raises(pubsub.InputError, match=r"1 id that no link has .'7'"):
+        pubsub.steiner_trees(links, pd.DataFrame({"id": ["000", "7"]}))
+    twice = pd.DataFrame({"src": [1, 2], "dst": [2, 1], "cost": [1, 2]})
+    with pytest.raises(pubsub.InputError, match=r"1 link with more than one 'cost' ..1, 2"):
+        pubsub.minimum_spanning_forest(twice)
+    with pytest.raises(pubsub.InputError, match="1 link with more than one 'cost'"):
+        pubsub.steiner_trees(twice, spark.range(1, 3))
+    with pytest.raises(pubsub.InputError, match="a negative 'cost'"):
+        pubsub.steiner_trees(twice.assign(cost=-1), spark.range(1, 3))
+    monkeypatch.setattr("pubsub_spark.graph.steiner.MAX_LINKS", 5)
+    with pytest.raises(pubsub.LimitError, match="more than 5 rows"):
+        pubsub.steiner_trees(links, TERMINALS, engine="dataframe")

@@ -1,0 +1,55 @@
+"""Shortest paths, and spanning trees made of them."""
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse import csgraph
+
+from pubsub_udfs.arrays import Floats, Ints, Small
+from pubsub_udfs.compiled import kernel, wide
+from pubsub_udfs.graph import heap, spanning
+from pubsub_udfs.graph.heap import Heap
+from pubsub_udfs.graph.network import NONE, Network
+from pubsub_udfs.references import by_reference
+
+
+def components(vertices: int, ends: np.ndarray) -> Small:
+    graph = sparse.coo_matrix((np.ones(len(ends), bool), ends.T), (vertices, vertices))
+    return csgraph.connected_components(graph, directed=False)[1]
+
+
+def nearest(network: Network, sources: np.ndarray) -> tuple[Floats, Small]:
+    """Each vertex's distance from the nearest source, and the last link on the way or NONE."""
+    distance, via = np.full(network.vertices, np.inf), np.full(network.vertices, NONE, np.int32)
+    distance[sources] = 0
+    _spread(network, heap.empty(len(network.target) + network.vertices), distance, via)
+    return distance, via
+
+
+def shortest_path_tree(network: Network, root: int) -> Ints:
+    via = nearest(network, np.array([root]))[1]
+    return via[via != NONE].astype(np.int64)
+
+
+def completed(network: Network, links: np.ndarray) -> Ints:
+    """A spanning tree that has this forest. Other vertices, and its pieces, join by shortest
+    paths."""
+    distance, via = nearest(network, network.ends[links].ravel() if len(links) else np.array([0]))
+    across = np.argsort(distance[network.ends].sum(axis=1) + network.cost, kind="stable")
+    return spanning.forest(network.vertices, network.ends, np.r_[links, via[via != NONE], across])
+
+
+@kernel
+def _spread(network: Network, whole: Heap, distance: Floats, via: Small) -> None:
+    waiting = by_reference(whole)
+    for vertex in range(len(distance)):
+        if distance[vertex] == 0:
+            heap.push(waiting, 0.0, vertex)
+    while waiting.size[0]:
+        so_far, vertex = heap.pop(waiting)
+        if so_far > distance[vertex]:
+            continue
+        for arc in range(network.first[vertex], network.first[vertex + 1]):
+            other, further = wide(network.target[arc]), so_far + network.length[arc]
+            if further < distance[other]:
+                distance[other], via[other] = further, network.link[arc]
+                heap.push(waiting, further, other)

@@ -1,0 +1,107 @@
+"""Trees hung from a root, and the least part of one that joins some of its vertices."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from pubsub_udfs.arrays import Floats, Ints, Small
+from pubsub_udfs.compiled import helper, inlined, kernel, wide
+from pubsub_udfs.graph.network import NONE, Network, Sets
+from pubsub_udfs.references import by_reference
+
+# Positions in `Subtree.state`.
+STAMP, TOP, SIZE = range(3)
+
+
+class Rooted(NamedTuple):
+    """A row for each tree, or forest, and a column for each vertex."""
+
+    parent: Small
+    uplink: Small  # the link to it, or NONE
+    depth: Small
+    root: Small
+    price: Floats  # of that link
+
+
+def hang(network: Network, forests: Sequence[np.ndarray]) -> Rooted:
+    shape = len(forests), network.vertices
+    parent, uplink, depth, root = np.full((4, *shape), NONE, np.int32)
+    trees = Rooted(parent, uplink, depth, root, np.zeros(shape))
+    for number, links in enumerate(forests):
+        used = np.zeros(len(network.cost), np.bool_)
+        used[links] = True
+        _hang(network, used, trees, number)
+    return trees
+
+
+@kernel
+def _hang(network: Network, used: np.ndarray, trees: Rooted, tree: int) -> None:
+    depth, queue = trees.depth[tree], np.zeros(len(network.first), np.int64)
+    for root in range(len(depth)):
+        if depth[root] != NONE:
+            continue
+        queue[0], depth[root], done, count = root, 0, 0, 1
+        while done < count:
+            vertex, done = queue[done], done + 1
+            trees.root[tree, vertex] = root
+            for arc in range(network.first[vertex], network.first[vertex + 1]):
+                other, link = network.target[arc], network.link[arc]
+                if used[link] and depth[other] == NONE:
+                    trees.parent[tree, other], trees.uplink[tree, other] = vertex, link
+                    depth[other], trees.price[tree, other] = depth[vertex] + 1, network.cost[link]
+                    queue[count], count = other, count + 1
+
+
+class Subtree(NamedTuple):
+    """It grows a vertex at a time."""
+
+    mark: Ints  # for each vertex, the stamp if it is inside
+    inside: Small  # in the order that they joined
+    state: Ints
+
+
+def subtree(vertices: int) -> Subtree:
+    return Subtree(
+        np.zeros(vertices, np.int64), np.zeros(vertices, np.int32), np.zeros(3, np.int64)
+    )
+
+
+@inlined
+def begin(part: Subtree, vertex: int) -> None:
+    part.state[STAMP] += 1
+    part.mark[vertex], part.inside[0] = part.state[STAMP], vertex
+    part.state[TOP], part.state[SIZE] = vertex, 1
+
+
+@helper
+def reach(part: Subtree, trees: Rooted, tree: int, vertex: int) -> float:
+    """Take in a vertex under the same root, and return what the new links cost."""
+    parent, depth, price, mark = trees.parent[tree], trees.depth[tree], trees.price[tree], part.mark
+    stamp, top, size, cost = part.state[STAMP], part.state[TOP], part.state[SIZE], 0.0
+    while mark[vertex] != stamp:
+        if depth[vertex] >= depth[top]:
+            cost += price[vertex]
+            joined, vertex = vertex, wide(parent[vertex])
+        else:
+            cost += price[top]
+            joined = top = wide(parent[top])
+        mark[joined], part.inside[size], size = stamp, joined, size + 1
+    part.state[TOP], part.state[SIZE] = top, size
+    return cost
+
+
+def joining_costs(network: Network, links: np.ndarray, terminals: Sets) -> Floats:
+    """For each set, on a forest in which it is connected."""
+    return _joining_costs(subtree(network.vertices), hang(network, [links]), terminals)
+
+
+@kernel
+def _joining_costs(scratch: Subtree, whole: Rooted, terminals: Sets) -> Floats:
+    part, trees = by_reference(scratch), by_reference(whole)
+    costs = np.zeros(len(terminals.first) - 1)
+    for number in range(len(costs)):
+        begin(part, terminals.items[terminals.first[number]])
+        for at in range(terminals.first[number] + 1, terminals.first[number + 1]):
+            costs[number] += reach(part, trees, wide(0), wide(terminals.items[at]))
+    return costs

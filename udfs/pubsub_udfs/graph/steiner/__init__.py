@@ -1,0 +1,1 @@
+"""Steiner trees: the cheapest links that join some terminals."""

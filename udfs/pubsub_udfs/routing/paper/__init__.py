@@ -1,0 +1,1 @@
+"""The methods of Majumder, Shrivastava, Rastogi and Srinivasan, and their baselines."""

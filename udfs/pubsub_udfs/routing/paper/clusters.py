@@ -1,0 +1,85 @@
+"""Algorithm 1, and the clusters of subscriptions that Algorithms 2 and 3 price with it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pubsub_udfs.arrays import Ints, Small
+from pubsub_udfs.graph import low_stretch, network, paths, rooted
+from pubsub_udfs.graph.network import Network, Sets
+from pubsub_udfs.graph.steiner.quick import Quick
+from pubsub_udfs.routing import demand
+from pubsub_udfs.routing.wants import Routes, Wants
+
+CENTRES = 48
+_REMEMBERED = 300_000
+
+
+def compute_tree(graph: Network, multiplicity: np.ndarray, centres: int = CENTRES) -> Ints:
+    """A low-stretch tree of the links that documents' Steiner trees use, and then the rest.
+
+    Stretch is relative to a link's cost, so what counts for each is its traffic times that. Of so
+    many centres, the one of least stretch is kept.
+    """
+    used = np.flatnonzero(multiplicity > 0)
+    vertices, ends = np.unique(graph.ends[used].ravel(), return_inverse=True)
+    union = network.build(len(vertices), ends, graph.cost[used])
+    traffic, pairs = multiplicity[used], Sets(2 * np.arange(len(used) + 1), union.ends.ravel())
+    weight = traffic * np.maximum(union.cost, 1e-9 * union.cost.max(initial=0) or 1)
+    forests = [low_stretch.forest(union, weight, 0)]
+    if centres > 1 and len(forests[0]) < len(used):
+        forests += [low_stretch.forest(union, weight, rank) for rank in range(1, centres)]
+        forests.sort(key=lambda links: rooted.joining_costs(union, links, pairs) @ traffic)
+    return paths.completed(graph, used[forests[0]])
+
+
+class Cluster(NamedTuple):
+    units: Ints
+    documents: Ints
+    tree: Small
+    cost: float
+
+
+class Pricer:
+    """It remembers Steiner trees, since a merge changes only those of shared documents."""
+
+    def __init__(self, wants: Wants) -> None:
+        self.graph, self.units, self.broker = wants.network, len(wants.keys), wants.broker
+        self.demand = demand.matched(wants.corpus, wants.audiences())
+        self._quick = Quick(self.graph)
+        self._known: dict[bytes, Small] = {}
+
+    def terminals(self, units: Ints) -> tuple[Ints, Sets]:
+        chosen = np.zeros(self.units, np.bool_)
+        chosen[units] = True
+        return demand.terminals(self.demand, self.graph.vertices, chosen)
+
+    def cluster(self, units: Ints, centres: int = 1) -> Cluster:
+        documents, terminals = self.terminals(units)
+        routes, size = self._routes(terminals), self.demand.size[documents]
+        links = np.concatenate([np.zeros(0, np.int32), *routes])
+        crossing = size.repeat([len(route) for route in routes])
+        multiplicity = np.bincount(links, crossing, len(self.graph.cost))
+        tree = compute_tree(self.graph, multiplicity, centres)
+        cost = rooted.joining_costs(self.graph, tree, terminals) @ size
+        return Cluster(units, documents, tree.astype(np.int32), float(cost))
+
+    def finished(self, clusters: list[Cluster]) -> list[Cluster]:
+        """While many clusters are compared, their trees try few centres. These try all."""
+        return [self.cluster(cluster.units, CENTRES) for cluster in clusters]
+
+    def _routes(self, terminals: Sets) -> list[Small]:
+        if len(self._known) > _REMEMBERED:
+            self._known.clear()
+        keys = [terminals.at(at).tobytes() for at in range(len(terminals.first) - 1)]
+        new = np.array([at for at, key in enumerate(keys) if key not in self._known], np.int64)
+        trees = self._quick.trees(terminals.take(new))
+        self._known.update((keys[at], trees.at(number)) for number, at in enumerate(new))
+        return [self._known[key] for key in keys]
+
+
+def as_routes(clusters: list[Cluster]) -> Routes:
+    group = np.zeros(sum(len(cluster.units) for cluster in clusters), np.int32)
+    for number, cluster in enumerate(clusters):
+        group[cluster.units] = number
+    return Routes(group, [cluster.tree.astype(np.int64) for cluster in clusters])

@@ -1,0 +1,1 @@
+"""Our own search for groups and their trees."""

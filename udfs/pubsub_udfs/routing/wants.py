@@ -1,0 +1,51 @@
+"""The problem as the driver holds it: subscriptions merged into units, and the documents."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from pubsub_udfs.arrays import Ints, Small
+from pubsub_udfs.graph import network
+from pubsub_udfs.graph.network import Network, Sets
+from pubsub_udfs.routing import demand
+from pubsub_udfs.routing.demand import Audiences, Corpus
+
+
+class Wants(NamedTuple):
+    network: Network
+    keys: Ints  # of each unit, ascending
+    broker: Small
+    terms: Sets
+    vocabulary: int  # how many terms some unit wants
+    corpus: Corpus  # with only those terms
+
+    def audiences(self, unit: np.ndarray | None = None) -> Audiences:
+        """Given `unit`, with each unit under that number."""
+        unit = np.arange(len(self.keys)) if unit is None else unit
+        places = (unit.astype(np.int64) * self.network.vertices + self.broker)[self.terms.owners]
+        return demand.audiences(self.vocabulary, self.network.vertices, self.terms.items, places)
+
+
+def from_rows(graph: Network, units: pd.DataFrame, documents: pd.DataFrame) -> Wants:
+    """Rows are unit, broker, term; and document, origin, size, term. Their order is no matter."""
+    unit, keys = pd.factorize(units["unit"].to_numpy(np.int64), sort=True)
+    term, vocabulary = pd.factorize(units["term"].to_numpy(np.int64), sort=True)
+    broker = np.zeros(len(keys), np.int32)
+    broker[unit] = units["broker"]
+    used = pd.Index(vocabulary).get_indexer(pd.Index(documents["term"].astype(np.int64)))
+    documents, used = documents[used >= 0], used[used >= 0]
+    names, first, document = np.unique(documents["document"], True, True)
+    corpus = Corpus(
+        documents["origin"].to_numpy(np.int32)[first],
+        documents["size"].to_numpy(np.float64)[first],
+        network.sets(len(names), document, used),
+    )
+    return Wants(graph, keys, broker, network.sets(len(keys), unit, term), len(vocabulary), corpus)
+
+
+class Routes(NamedTuple):
+    """A plan for the units."""
+
+    group: Small  # of each unit
+    trees: list[Ints]  # the links of each group's
