@@ -12,7 +12,7 @@ demo: $(VENV)/.demo
 # Without the jars, pytest skips the GraphFrames tests and lists them.
 test: $(VENV)/.test
 	-$(MAKE) --no-print-directory jars
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses=2 --dist=loadfile $(ARGS)
 
 jars:
 	$(GRADLE) --no-daemon --quiet graphframes -Pspark=$(SPARK)

@@ -6,7 +6,7 @@ from typing import Any
 from pyspark.sql import DataFrame
 
 from pubsub_spark.errors import InputError, LimitError
-from pubsub_spark.graph import frames, spanning, steiner, voronoi
+from pubsub_spark.graph import frames, keyed, spanning, steiner, voronoi
 from pubsub_spark.graph import links as reading
 from pubsub_spark.runtime.run import Run
 from pubsub_spark.tables.inputs import Frame, Renames, open_tables
@@ -42,12 +42,18 @@ def minimum_spanning_forest(
     spark, tables = open_tables({"links": frames.edges_of(links)}, {}, columns)
     frames.check_engine(spark, engine)
     with Run(spark, progress=False, scratch=scratch) as run:
-        graph = reading.keyed(tables["links"], run.workspace)
-        if frames.chosen(spark, engine, graph.vertices > spanning.MAX_VERTICES):
+        graph = keyed.read(tables["links"], run.workspace, sift=True)
+        large = 2 * graph.rows > spanning.MAX_VERTICES and graph.vertices() > spanning.MAX_VERTICES
+        if frames.chosen(spark, engine, large):
             forest = spanning.by_boruvka(graph.links, run.workspace)
+        elif large:
+            raise LimitError(
+                f"links has more than {spanning.MAX_VERTICES:,} vertices, which is the limit. "
+                "There is none with engine='graphframes'."
+            )
         else:
-            forest = spanning.by_kruskal(graph.links, graph.rows, graph.vertices)
-        found = run.workspace.snapshot(forest.select("src", "dst", "cost"))
+            forest = spanning.by_kruskal(graph.links)
+        found = run.workspace.snapshot(graph.named(forest))
         run.workspace.hand_over([found])
         return found
 
@@ -86,7 +92,7 @@ def steiner_trees(
         [(0, 1), (0, 2), (0, 3)]
     """
     spark, tables = open_tables(
-        {"links": frames.edges_of(links), "terminals": terminals}, {}, columns
+        {"links": frames.edges_of(links, loops=True), "terminals": terminals}, {}, columns
     )
     frames.check_engine(spark, engine)
     with Run(spark, effort=effort, progress=False, scratch=scratch) as run:
@@ -94,7 +100,7 @@ def steiner_trees(
         if found is None:
             if run.effort != 1:
                 raise InputError("The graphframes engine has no search, so no use for effort.")
-            graph = reading.keyed(tables["links"], run.workspace)
+            graph = keyed.read(tables["links"], run.workspace, sift=False)
             found = voronoi.mehlhorn(graph, tables["terminals"], run.workspace)
         run.workspace.hand_over([found])
         return found

@@ -67,6 +67,10 @@ def components(vertices: DataFrame, edges: DataFrame, workspace: Workspace) -> D
         found.unpersist()
 
 
-def edges_of(links: Any) -> Any:
-    """The edges of a GraphFrame, or anything else as it is."""
-    return links.edges if type(links).__name__ == "GraphFrame" else links
+def edges_of(links: Any, loops: bool = False) -> Any:
+    """The edges of a GraphFrame, or anything else as it is. `loops` adds one at each vertex, so
+    that those with no edge are known too."""
+    if "GraphFrame" not in (kind.__name__ for kind in type(links).__mro__):
+        return links
+    own = links.vertices.selectExpr("id as src", "id as dst")
+    return links.edges.unionByName(own, allowMissingColumns=True) if loops else links.edges

@@ -4,37 +4,23 @@ Links are ranked by cost and then by their keys. No two rank alike, so there is 
 and both engines find it.
 """
 
-import math
 from collections.abc import Sequence
-from functools import partial
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from pubsub_spark.errors import LimitError
 from pubsub_spark.graph import frames
 from pubsub_spark.runtime.snapshots import Workspace
 from pubsub_udfs.graph import spanning
 
 MAX_VERTICES = 10_000_000
-# A task sifts at least so many links, and so many for each vertex, or it would drop too few.
-TASK_LINKS, _LINKS_PER_VERTEX = 1_000_000, 4
 
 
-def by_kruskal(
-    links: DataFrame, rows: int, vertices: int, ties: Sequence[str] = ("a", "b")
-) -> DataFrame:
-    """Tasks drop the links that close a cycle among their own, and one does so for the rest."""
-    if vertices > MAX_VERTICES:
-        raise LimitError(
-            f"links has {vertices:,} vertices, and a task takes up to {MAX_VERTICES:,}. "
-            "There is no limit with engine='graphframes'."
-        )
-    tasks = rows // max(TASK_LINKS, _LINKS_PER_VERTEX * vertices)
-    while tasks > 1:
-        links = _sifted(links.repartition(tasks, "a", "b"), vertices, ties)
-        tasks = math.ceil(tasks / _LINKS_PER_VERTEX) * (tasks > 2 * _LINKS_PER_VERTEX)
-    return _sifted(links.repartition(1), vertices, ties)
+def by_kruskal(links: DataFrame, ties: Sequence[str] = ("a", "b")) -> DataFrame:
+    """Spark sorts the links, and they stream through one task that holds only the vertices.
+    They should be a snapshot, or that task would have to compute them too."""
+    ordered = links.coalesce(1).sortWithinPartitions("cost", *ties)
+    return ordered.mapInArrow(spanning.sift, links.schema)
 
 
 def by_boruvka(links: DataFrame, workspace: Workspace) -> DataFrame:
@@ -62,12 +48,7 @@ def by_boruvka(links: DataFrame, workspace: Workspace) -> DataFrame:
         vertices = piece.select("component").distinct().count()
         if vertices <= MAX_VERTICES or live.isEmpty():
             break
-    forest = by_kruskal(live, live.count(), min(vertices, MAX_VERTICES), ("x", "y")).select("own")
+    forest = by_kruskal(live, ("x", "y")).select("own")
     for some in chosen:
         forest = forest.union(some)
     return forest.select("own.*")
-
-
-def _sifted(links: DataFrame, vertices: int, ties: Sequence[str]) -> DataFrame:
-    ordered = links.sortWithinPartitions("cost", *ties)
-    return ordered.mapInArrow(partial(spanning.sift, vertices), links.schema)

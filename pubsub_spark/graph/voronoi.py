@@ -10,10 +10,9 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from pubsub_spark.errors import SHOWN
-from pubsub_spark.graph import frames, spanning, steiner
-from pubsub_spark.graph.links import Keyed
+from pubsub_spark.graph import frames, keyed, spanning, steiner
+from pubsub_spark.graph.keyed import Keyed
 from pubsub_spark.runtime.snapshots import Workspace
-from pubsub_spark.tables import ids
 from pubsub_spark.tables.table import Table
 
 _STATE = "struct<distance: double, hops: int, parent: long>"
@@ -54,7 +53,7 @@ def mehlhorn(graph: Keyed, table: Table, workspace: Workspace) -> DataFrame:
     either = (
         steps.union(steps.select("parent", "id")).union(bridges.select("a", "b")).toDF("a", "b")
     )
-    return workspace.snapshot(copies.join(either, ["a", "b"]).select("group", "src", "dst", "cost"))
+    return workspace.snapshot(graph.named(copies.join(either, ["a", "b"]), "group"))
 
 
 def _copy(key: Column) -> Column:
@@ -66,8 +65,8 @@ def _terminals(graph: Keyed, table: Table, workspace: Workspace) -> DataFrame:
     columns = steiner.terminal_columns(table)
     table = table.only("id", *["group"] * table.has("group")).fixed(workspace)
     table.validate()
-    rows = table.frame.select(*(column.alias(name) for name, column in columns.items()))
-    rows = rows.distinct().withColumn("key", ids.key(F.col("id"), graph.salt))
+    named = (column.alias(name) for name, column in columns.items())
+    rows = table.frame.select(*named, keyed.key(table, "id", graph.salt).alias("key")).distinct()
     known = graph.links.select(F.explode(F.array("a", "b")).alias("key"))
     unknown = rows.join(known, "key", "left_anti").select("id").distinct()
     if count := unknown.count():
@@ -122,9 +121,9 @@ def _jumps(parents: DataFrame, workspace: Workspace) -> list[DataFrame]:
 
 
 def _spanned(ways: DataFrame, terminals: DataFrame, workspace: Workspace) -> DataFrame:
-    if (count := terminals.count()) > spanning.MAX_VERTICES:
+    if terminals.count() > spanning.MAX_VERTICES:
         return spanning.by_boruvka(ways, workspace)
-    return spanning.by_kruskal(ways, ways.count(), count)
+    return spanning.by_kruskal(ways)
 
 
 def _refuse_apart(terminals: DataFrame, bridges: DataFrame) -> None:

@@ -82,7 +82,7 @@ def build_routing_trees(
         sys.maxsize if max_trees is None else options.whole_number("max_trees", max_trees, least=1)
     )
     given = {
-        "links": frames.edges_of(links),
+        "links": frames.edges_of(links, loops=True),
         "subscriptions": subscriptions,
         "documents": documents,
     }
@@ -118,7 +118,7 @@ def evaluate_routing(
         trees: `tree`, `src`, `dst`: each tree's links.
     """
     given = {
-        "links": frames.edges_of(links),
+        "links": frames.edges_of(links, loops=True),
         "subscriptions": subscriptions,
         "documents": documents,
     }

@@ -55,14 +55,14 @@ class Matched:
         found = self._blocks.survey(partial(tally.traffic, self._links, forests), Traffic)
         return Traffic(math.fsum(own.cost for own in found), sum(own.duplicates for own in found))
 
-    def ideal(self, bounded: bool) -> Ideal:
+    def ideal(self, bounded: bool, by_link: bool = False) -> Ideal:
         """Unless `bounded`, no work is spent on the bound."""
         work = max(_LEAST_BOUND_WORK, _BOUND_WORK / max(1, self._documents)) * bounded
-        found = self._blocks.survey(partial(tally.ideal, self._links, work), Ideal)
+        found = self._blocks.survey(partial(tally.ideal, self._links, work, by_link), Ideal)
         return Ideal(
             math.fsum(own.cost for own in found),
             math.fsum(own.lower_bound for own in found),
-            sum((own.multiplicity for own in found), np.zeros(len(self._links.cost))),
+            sum((own.multiplicity for own in found), np.zeros(len(self._links.cost) * by_link)),
         )
 
 

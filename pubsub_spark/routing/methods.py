@@ -18,7 +18,7 @@ from pubsub_udfs.graph.steiner.quick import Quick
 from pubsub_udfs.routing.paper import clusters, merging
 from pubsub_udfs.routing.paper import overlap as jaccard
 from pubsub_udfs.routing.paper import semcast as channels
-from pubsub_udfs.routing.paper.clusters import Cluster, Pricer
+from pubsub_udfs.routing.paper.clusters import Cluster, Pricer, Tick
 from pubsub_udfs.routing.search import schedule
 from pubsub_udfs.routing.tally import Ideal
 
@@ -27,8 +27,6 @@ MAX_COMPARED, MAX_PRICED = 10_000, 2_000
 _HYBRID_CLUSTERS = 100
 # For each of the search's two lanes, at effort 1, on so many links and keywords or more.
 _FULL_WORK, _FULL_SIZE, _LEAST_WORK = 8e9, 3_000, 0.02
-
-Tick = Callable[[float], None]  # is told what part is done
 
 
 class Solution(NamedTuple):
@@ -44,7 +42,7 @@ def auto(problem: Problem, most: int) -> Solution:
     size = len(found.wants.network.cost) + len(found.wants.corpus.terms.items)
     work = run.effort * _FULL_WORK * min(1, max(_LEAST_WORK, size / _FULL_SIZE))
     with ThreadPoolExecutor(2) as threads:
-        tick = partial(_tick, problem, "searching")
+        tick = partial(_show, problem, "searching")
         routes = schedule.solve(
             found.wants,
             schedule.Settings(
@@ -58,7 +56,7 @@ def single(problem: Problem, most: int) -> Solution:
     """Algorithm 1, with the documents' Steiner trees in Spark tasks."""
     problem.run.progress.update("matching", 0.2)
     matched = Matched(problem, _together(problem))
-    ideal = matched.ideal(bounded=False)
+    ideal = matched.ideal(bounded=False, by_link=True)
     tree = clusters.compute_tree(problem.brokers.network, ideal.multiplicity)
     return Solution(_together(problem), [tree], matched, ideal)
 
@@ -127,7 +125,12 @@ def _clustered(
     found = units.exact(problem, limit)
     if not len(found.wants.keys):
         return spanning_tree(problem, 1)
-    routes = clusters.as_routes(merge(Pricer(found.wants), partial(_tick, problem, "clustering")))
+
+    def tick(done: float) -> bool:
+        _show(problem, "clustering", done)
+        return problem.run.out_of_time()
+
+    routes = clusters.as_routes(merge(Pricer(found.wants), tick))
     return Solution(found.groups(problem, routes), routes.trees)
 
 
@@ -139,5 +142,5 @@ def _together(problem: Problem) -> DataFrame:
     return problem.subscriptions.frame.withColumn("tree", F.lit(0))
 
 
-def _tick(problem: Problem, phase: str, done: float) -> None:
+def _show(problem: Problem, phase: str, done: float) -> None:
     problem.run.progress.update(phase, 0.15 + 0.7 * done)

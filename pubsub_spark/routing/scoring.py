@@ -1,5 +1,6 @@
 """The one evaluator: from any method's groups and trees, or the user's own, to a plan."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -43,12 +44,13 @@ def score(problem: Problem, solution: Solution, method: str, given: Given) -> Ro
         matched = Matched(problem, problem.subscriptions.frame.withColumn("tree", F.lit(0)))
     ideal = solution.ideal or matched.ideal(bounded)
     # Sums in another order may pass a cost that the bound equals.
-    bound = ideal.lower_bound if given.violations else min(ideal.lower_bound, traffic.cost)
+    equal = math.isclose(ideal.lower_bound, traffic.cost, rel_tol=1e-9)
+    bound = traffic.cost if equal else ideal.lower_bound
     groups, problems = map(run.workspace.snapshot, (given.groups, given.problems))
     summary = RoutingSummary(
         method=method,
         lower_bound=bound if bounded else None,
-        gap=gap(traffic.cost, bound) if bounded else None,
+        gap=gap(traffic.cost, bound) if bounded and not given.violations else None,
         violations=given.violations,
         stopped_early=run.stopped_early,
         cost=traffic.cost,

@@ -15,6 +15,7 @@ from pubsub_udfs.routing.wants import Routes, Wants
 
 # The most terms that the driver takes: of all units, and of all documents.
 UNIT_TERMS, DOCUMENT_TERMS = 5_000_000, 2_000_000
+_DOCUMENTS, _MATCHES = 200_000, 20_000_000  # for the methods that hold them all
 _FINE = 1 << 30
 
 
@@ -37,17 +38,13 @@ def exact(problem: Problem, most: int) -> Units:
     problem.run.progress.update("merging", 0.1)
     rows = _alike(problem)
     count, terms = rows.agg(F.count("unit"), F.sum(F.size("terms"))).collect()[0]
-    for found, limit, what in [
-        (count, most, "different subscriptions"),
-        (terms or 0, UNIT_TERMS, "keywords or matches in subscriptions"),
-        (problem.documents.terms, DOCUMENT_TERMS, "keywords in documents"),
-    ]:
-        if found > limit:
-            raise LimitError(
-                f"There are {found:,} {what}, and this method takes up to {limit:,}. "
-                "Use method='auto' or 'single', which have no such limit."
-            )
-    return Units(_collect(problem, _exploded(rows), problem.documents.frame), _unit())
+    _refuse_past(count, most, "different subscriptions")
+    _refuse_past(terms or 0, UNIT_TERMS, "keywords or matches in subscriptions")
+    _refuse_past(problem.documents.terms, DOCUMENT_TERMS, "keywords in documents")
+    found = _collect(problem, _exploded(rows), problem.documents.frame)
+    _refuse_past(len(found.corpus.size), _DOCUMENTS, "documents that match")
+    _refuse_past(int(found.audiences().volumes(found.corpus.terms).sum()), _MATCHES, "matches")
+    return Units(found, _unit())
 
 
 def bounded(problem: Problem) -> Units:
@@ -61,6 +58,14 @@ def bounded(problem: Problem) -> Units:
         pairs = pairs.withColumn("unit", key).distinct()
         pairs = pairs.where(_sampled("term", pairs.count(), UNIT_TERMS))
     return Units(_collect(problem, pairs, sample), key)
+
+
+def _refuse_past(count: int, most: int, what: str) -> None:
+    if count > most:
+        raise LimitError(
+            f"There are {count:,} {what}, and this method takes up to {most:,}. "
+            "Use method='auto' or 'single', which have no such limit."
+        )
 
 
 def _unit() -> Column:

@@ -108,10 +108,11 @@ class Table:
             raise self.wrong_type(ours, "whole numbers or strings")
         text = raw.cast("string")
         if isinstance(kind, T.FractionalType):  # pandas holds whole numbers with gaps as floats
-            whole = self._cast(ours, "decimal(38, 0)")
+            whole = self.cast(ours, "decimal(38, 0)")
             text = F.when(whole == raw, whole.cast("string")).when(~F.isnan(raw), text)
         if required:
-            self.require(text.isNotNull(), f"a null {self.title(ours)}", "Every row needs one.")
+            present = text if isinstance(kind, T.FractionalType) else raw
+            self.require(present.isNotNull(), f"a null {self.title(ours)}", "Every row needs one.")
         return text
 
     def alike(self, *ours: str) -> list[Column]:
@@ -130,7 +131,7 @@ class Table:
 
     def parsed(self, ours: str, kind: str, noun: str) -> Column:
         """A column cast to a SQL type. A blank string is null; other misfits are errors."""
-        raw, value = self.raw(ours), self._cast(ours, kind)
+        raw, value = self.raw(ours), self.cast(ours, kind)
         if isinstance(self.type(ours), T.StringType):
             self.require(
                 value.isNotNull() | raw.isNull() | (F.trim(raw) == ""),
@@ -227,7 +228,8 @@ class Table:
             f"({some(ids, count)}). Each needs exactly one row."
         )
 
-    def _cast(self, ours: str, kind: str) -> Column:
+    def cast(self, ours: str, kind: str) -> Column:
+        """Null where it does not fit, with ANSI mode on or off."""
         return F.expr(f"try_cast(_{self.position(ours)} as {kind})")
 
     def _find(self, ours: str) -> int | None:

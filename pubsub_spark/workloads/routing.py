@@ -7,6 +7,7 @@ import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 
 from pubsub_spark.errors import InputError
+from pubsub_spark.graph import frames
 from pubsub_spark.graph import links as reading
 from pubsub_spark.runtime import options
 from pubsub_spark.runtime.transfer import from_arrow
@@ -88,7 +89,7 @@ def keywords(
     part, random = options.choice("model", model, _MODELS), draws.generator(seed, "keywords")
     options.whole_number("documents", documents, least=0)
     options.whole_number("vocabulary", vocabulary, least=1)
-    spark, tables = open_tables({"links": links}, {}, None)
+    spark, tables = open_tables({"links": frames.edges_of(links)}, {}, None)
     named = reading.collect(tables["links"], _MOST_LINKS)
     count = named.network.vertices
     if not count:

@@ -29,9 +29,24 @@ def test_the_forest_is_the_same_however_it_is_found(graph, links, monkeypatch):
     assert nx.is_forest(nx.Graph([row[:2] for row in forest]))
     assert len(forest) == len(graph) - 2
     assert sum(row[2] for row in forest) == nx.minimum_spanning_tree(graph).size("weight")
-    monkeypatch.setattr("pubsub_spark.graph.spanning.TASK_LINKS", 1)
-    monkeypatch.setattr("pubsub_spark.graph.spanning._LINKS_PER_VERTEX", 1)
+    monkeypatch.setattr("pubsub_spark.graph.keyed.TASK_BYTES", 1_200)
     assert rows(pubsub.minimum_spanning_forest(links[::-1])) == forest
+
+
+def test_boruvka_goes_on_until_the_vertices_fit(spark, monkeypatch):
+    def components(vertices, edges, workspace):
+        pieces = nx.connected_components(nx.Graph(rows(edges)))
+        rounds.append([(v, min(piece)) for piece in pieces for v in piece])
+        return spark.createDataFrame(pd.DataFrame(rounds[-1], columns=["id", "component"]))
+
+    rounds = []
+    monkeypatch.setattr("pubsub_spark.graph.frames.components", components)
+    monkeypatch.setattr("pubsub_spark.graph.frames.available", lambda spark: True)
+    monkeypatch.setattr("pubsub_spark.graph.spanning.MAX_VERTICES", 2)
+    path = [(v - 1, v, v & -v) for v in range(1, 8)]  # its halves join last
+    links = pd.DataFrame([*path, (0, 7, 5), (1, 3, 2)], columns=["src", "dst", "cost"])
+    assert rows(pubsub.minimum_spanning_forest(links)) == path
+    assert len(rounds) == 2
 
 
 def test_boruvka_finds_that_forest_too(spark, graphframes, links):

@@ -56,7 +56,7 @@ def test_a_stream_of_links_is_sifted_to_the_minimum_forest(seed):
     graph = nx.disjoint_union(naive.random_graph(seed, 40, 150), naive.random_graph(9, 9, 20))
     rows = np.array(sorted(graph.edges(data="weight"), key=lambda row: row[2]), np.int64)
     table = pa.table({"a": rows[:, 0] << 4, "b": rows[:, 1] << 4, "cost": rows[:, 2].copy()})
-    kept = pa.Table.from_batches(spanning.sift(49, iter(table.to_batches(11))))
+    kept = pa.Table.from_batches(spanning.sift(iter(table.to_batches(11))))
     assert len(kept) == 47
     assert sum(kept["cost"].to_pylist()) == nx.minimum_spanning_tree(graph).size("weight")
 

@@ -41,9 +41,9 @@ def solve(method, found, most):
         return schedule.solve(found, schedule.Settings(most, True, 3e8, 0))
     pricer = clusters.Pricer(found)
     if method == "overlap":
-        return clusters.as_routes(overlap.cheapest_level(pricer, most, lambda done: None))
+        return clusters.as_routes(overlap.cheapest_level(pricer, most, lambda done: False))
     alone = list(np.arange(pricer.units)[:, None])
-    return clusters.as_routes(merging.merged(alone, pricer.cluster, most, lambda done: None))
+    return clusters.as_routes(merging.merged(alone, pricer.cluster, most, lambda done: False))
 
 
 @pytest.mark.parametrize("seed", range(6))

@@ -50,7 +50,7 @@ class Ideal(NamedTuple):
 
     cost: float
     lower_bound: float
-    multiplicity: Floats  # the size of all that crosses each link
+    multiplicity: Floats  # the size of all that crosses each link, if that is asked for
 
 
 def build(_: int, rows: pd.DataFrame) -> tuple[Block, Count]:
@@ -80,7 +80,7 @@ def traffic(links: Links, forests: Sets, block: Block) -> Traffic:
     return Traffic(cost, duplicates)
 
 
-def ideal(links: Links, work: float, block: Block) -> Ideal:
+def ideal(links: Links, work: float, by_link: bool, block: Block) -> Ideal:
     """`work` is for each document's dual ascent, on average. Where that runs out, the bound is
     from the guarantee of the tree's own heuristic."""
     quick, multiplicity, bound = Quick(network.build(*links)), np.zeros(len(links.cost)), 0.0
@@ -91,7 +91,7 @@ def ideal(links: Links, work: float, block: Block) -> Ideal:
         costs = np.bincount(trees.owners, links.cost[trees.items], len(size))
         assured = costs / np.maximum(1, 2 - 2 / terminals.sizes)
         bound += float(np.maximum(assured, quick.bounds(terminals, work).clip(max=costs)) @ size)
-    return Ideal(float(multiplicity @ links.cost), bound, multiplicity)
+    return Ideal(float(multiplicity @ links.cost), bound, multiplicity[: len(links.cost) * by_link])
 
 
 def _chunks(block: Block, brokers: int) -> Iterator[Demand]:

@@ -1,5 +1,6 @@
 """Algorithm 1, and the clusters of subscriptions that Algorithms 2 and 3 price with it."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,8 @@ from pubsub_udfs.routing.wants import Routes, Wants
 
 CENTRES = 48
 _REMEMBERED = 300_000
+# Is told what part of the work is done, and says whether time is up.
+Tick = Callable[[float], bool]
 
 
 def compute_tree(graph: Network, multiplicity: np.ndarray, centres: int = CENTRES) -> Ints:
@@ -66,7 +69,10 @@ class Pricer:
 
     def finished(self, clusters: list[Cluster]) -> list[Cluster]:
         """While many clusters are compared, their trees try few centres. These try all."""
-        return [self.cluster(cluster.units, CENTRES) for cluster in clusters]
+        return [
+            min(own, self.cluster(own.units, CENTRES), key=lambda cluster: cluster.cost)
+            for own in clusters
+        ]
 
     def _routes(self, terminals: Sets) -> list[Small]:
         if len(self._known) > _REMEMBERED:
@@ -79,7 +85,9 @@ class Pricer:
 
 
 def as_routes(clusters: list[Cluster]) -> Routes:
+    """Clusters that match nothing join the first."""
     group = np.zeros(sum(len(cluster.units) for cluster in clusters), np.int32)
-    for number, cluster in enumerate(clusters):
+    busy = [cluster for cluster in clusters if len(cluster.documents)] or clusters[:1]
+    for number, cluster in enumerate(busy):
         group[cluster.units] = number
-    return Routes(group, [cluster.tree.astype(np.int64) for cluster in clusters])
+    return Routes(group, [cluster.tree.astype(np.int64) for cluster in busy])

@@ -7,16 +7,17 @@ from collections.abc import Callable
 import numpy as np
 
 from pubsub_udfs.arrays import Ints
-from pubsub_udfs.routing.paper.clusters import Cluster
+from pubsub_udfs.routing.paper.clusters import Cluster, Tick
 
 # Past this many clusters, a pair with no document in common is not priced. It shares no traffic.
 _ALL_PAIRS = 24
 
 
 def merged(
-    start: list[Ints], price: Callable[[Ints], Cluster], most: int, tick: Callable[[float], None]
+    start: list[Ints], price: Callable[[Ints], Cluster], most: int, tick: Tick
 ) -> list[Cluster]:
-    """Until no merge saves anything and there are at most so many."""
+    """Until no merge saves anything and there are at most so many. Where no pair is priced, as
+    when time is up, the two cheapest merge."""
     clusters = dict(enumerate(map(price, start)))
     offers: list[tuple[float, int, int]] = []
     offered: set[tuple[int, int]] = set()
@@ -25,11 +26,11 @@ def merged(
         return price(np.r_[clusters[a].units, clusters[b].units])
 
     def offer(a: int, b: int) -> None:
-        if (a, b) not in offered and (len(clusters) <= _ALL_PAIRS or _share(clusters, a, b)):
+        wanted = (a, b) not in offered and (len(clusters) <= _ALL_PAIRS or _share(clusters, a, b))
+        if wanted and not tick(1 - len(clusters) / len(start)):
             apart = clusters[a].cost + clusters[b].cost
             heapq.heappush(offers, ((union(a, b).cost - apart) / (apart or 1), a, b))
             offered.add((a, b))
-            tick(1 - len(clusters) / len(start))
 
     for name in itertools.count(len(start)):
         every = len(clusters) in (len(start), _ALL_PAIRS)

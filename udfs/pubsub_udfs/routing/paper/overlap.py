@@ -1,31 +1,32 @@
 """Algorithm 3: merge the clusters whose documents overlap most, and keep the cheapest level."""
 
 import heapq
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 
 from pubsub_udfs import bits
 from pubsub_udfs.arrays import Ints
-from pubsub_udfs.routing.paper.clusters import CENTRES, Cluster, Pricer
+from pubsub_udfs.routing.paper.clusters import CENTRES, Cluster, Pricer, Tick
 
 _TREES = 800  # about how many are tried for one level
 
 
-def cheapest_level(pricer: Pricer, most: int, tick: Callable[[float], None]) -> list[Cluster]:
+def cheapest_level(pricer: Pricer, most: int, tick: Tick) -> list[Cluster]:
     """Of those with at most so many clusters; the coarser of equals."""
     priced: dict[int, Cluster] = {}
     best, least, centres = [], np.inf, min(CENTRES, 1 + _TREES // min(most, pricer.units))
     for level in levels(pricer):
-        tick(1 - len(level) / pricer.units)
-        if len(level) <= most:
+        if len(level) == 1 or (not tick(1 - len(level) / pricer.units) and len(level) <= most):
             priced = {
                 name: priced.get(name) or pricer.cluster(own, centres)
                 for name, own in level.items()
             }
             if (cost := sum(cluster.cost for cluster in priced.values())) <= least:
                 best, least = list(priced.values()), cost
-    return pricer.finished(best)
+    whole = list(priced.values())
+    found = map(pricer.finished, [whole, best] if len(best) > 1 else [whole])
+    return min(found, key=lambda level: sum(cluster.cost for cluster in level))
 
 
 def levels(pricer: Pricer) -> Iterator[dict[int, Ints]]:

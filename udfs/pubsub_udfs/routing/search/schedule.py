@@ -32,11 +32,11 @@ class Settings(NamedTuple):
     seed: int
     each: Callable[..., Iterable[Any]] = map
     late: Callable[[], bool] = lambda: False
-    tick: Callable[[float], None] = lambda done: None
+    tick: Callable[[float], object] = lambda done: None
 
 
 def solve(wants: Wants, settings: Settings) -> Routes:
-    if not (wants.corpus.size > 0).any():
+    if wants.network.vertices == 1 or not (wants.corpus.size > 0).any():
         only = paths.shortest_path_tree(wants.network, 0)
         return Routes(np.zeros(len(wants.keys), np.int32), [only])
     return _Search(wants, settings).run()

@@ -13,7 +13,7 @@ from pubsub_udfs.routing import demand
 from pubsub_udfs.routing.demand import Audiences, Corpus, Demand
 from pubsub_udfs.routing.wants import Wants
 
-_DOCUMENTS, _FEWEST = 32_768, 512
+_DOCUMENTS, _FEWEST = 32_768, 32
 _MATCHES, _BITS = 2_500_000, 2e8  # the most in all, and the most documents times brokers
 _INVENTED = 0.05, 0.8  # the least and the most, as parts of all
 _PROBES = 200
@@ -24,7 +24,7 @@ def smoothed(wants: Wants, corpus: Corpus, wanted: Audiences, invent: bool, seed
     """In random order, so that any prefix is a sample too. Some of the sizes are positive."""
     random = np.random.default_rng(seed % 2**64)
     volume = np.average(wanted.volumes(corpus.terms), weights=corpus.size)
-    room = min(_MATCHES / volume, _BITS / wants.network.vertices, 64 * len(corpus.size))
+    room = min(_MATCHES / volume, _BITS / wants.network.vertices, max(512, 64 * len(corpus.size)))
     count = int(np.clip(room, _FEWEST, _DOCUMENTS))
     share = _prior_share(np.bincount(corpus.terms.items, minlength=wants.vocabulary))
     made_up = int(count * np.clip(share, *_INVENTED)) * invent

@@ -1,0 +1,85 @@
+"""Steiner trees on stored instances, beside NetworkX and steinerpy, which must be installed.
+
+DIR has `links.parquet` (instance, src, dst, cost), `terminals.parquet` (instance, id) and
+`optima.csv` (instance, optimum).
+"""
+
+import argparse
+import multiprocessing
+from functools import partial
+from pathlib import Path
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+from harness import header, row, session, timed
+
+import pubsub_spark as pubsub
+
+
+def ours(links: pd.DataFrame, terminals: pd.DataFrame) -> float:
+    return pubsub.steiner_trees(links, terminals).toPandas()["cost"].sum()
+
+
+def _graph(links: pd.DataFrame) -> nx.Graph:
+    return nx.from_pandas_edgelist(links.rename(columns={"cost": "weight"}), "src", "dst", "weight")
+
+
+def networkx(links: pd.DataFrame, terminals: pd.DataFrame) -> float:
+    tree = nx.approximation.steiner_tree(_graph(links), list(terminals["id"]), method="mehlhorn")
+    return tree.size("weight")
+
+
+def steinerpy(links: pd.DataFrame, terminals: pd.DataFrame) -> float:
+    from steinerpy import SteinerProblem
+
+    return (
+        SteinerProblem(_graph(links), [list(terminals["id"])]).get_solution(exact=False).objective
+    )
+
+
+def within(seconds: float, method, *tables: pd.DataFrame) -> float:
+    """NaN if it takes longer."""
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        try:
+            return pool.apply_async(method, tables).get(seconds)
+        except multiprocessing.TimeoutError:
+            return np.nan
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--instances", type=Path, required=True, metavar="DIR")
+    parser.add_argument("--methods", nargs="+", default=["networkx", "steinerpy", "ours"])
+    parser.add_argument("--patience", type=float, default=20, help="seconds, for steinerpy")
+    options = parser.parse_args()
+    tables = [pd.read_parquet(options.instances / f"{t}.parquet") for t in ("links", "terminals")]
+    optima = pd.read_csv(options.instances / "optima.csv")
+    cases = [[t[t["instance"] == name] for t in tables] for name in optima["instance"]]
+    methods = {
+        "ours": ours,
+        "networkx": networkx,
+        "steinerpy": partial(within, options.patience, steinerpy),
+    }
+    header("Method", "Finished", "Mean gap, %", "Worst, %", "Optimal", "Median, s", "Most, s")
+    for name in options.methods:
+        if name == "ours":
+            session()
+            ours(*cases[0])  # compiles
+        if name == "steinerpy":
+            __import__(name)  # once, before the forks
+        costs, seconds = np.array([timed(partial(methods[name], *case)) for case in cases]).T
+        gaps = (100 * (costs / optima["optimum"] - 1)).dropna()
+        row(
+            name,
+            len(gaps),
+            gaps.mean(),
+            gaps.max(),
+            int((gaps < 1e-9).sum()),
+            np.median(seconds),
+            seconds.max(),
+        )
+
+
+if __name__ == "__main__":
+    main()
