@@ -1,6 +1,6 @@
 """The evaluation of Majumder, Shrivastava, Rastogi and Srinivasan, redone.
 
-Each method plans from 3% of 10,000 documents, as there, and is scored on the rest. Links cost 1.
+Each method plans from 3% of 10,000 documents, as there, and is scored on the rest.
 """
 
 import argparse
@@ -17,8 +17,10 @@ def main() -> None:
     parser.add_argument("--brokers", type=int, default=500)
     parser.add_argument("--models", nargs="+", default=["localized1", "localized2", "uniform"])
     parser.add_argument("--methods", nargs="+", default=METHODS)
+    parser.add_argument("--costs", action="store_true", help="else every link costs 1, as there")
     options = parser.parse_args()
-    links = pubsub.workloads.transit_stub(session(), options.brokers).drop("cost")
+    links = pubsub.workloads.transit_stub(session(), options.brokers)
+    links = links if options.costs else links.drop("cost")
     header("Model", "Method", "Trees", "Of OPT, sample", "Of OPT, unseen", "Seconds")
     for model in options.models:
         subscriptions, documents = pubsub.workloads.keywords(links, model)

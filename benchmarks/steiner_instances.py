@@ -5,7 +5,7 @@ DIR has `links.parquet` (instance, src, dst, cost), `terminals.parquet` (instanc
 """
 
 import argparse
-import multiprocessing
+import signal
 from functools import partial
 from pathlib import Path
 
@@ -13,6 +13,7 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 from harness import header, row, session, timed
+from steinerpy import SteinerProblem
 
 import pubsub_spark as pubsub
 
@@ -31,8 +32,6 @@ def networkx(links: pd.DataFrame, terminals: pd.DataFrame) -> float:
 
 
 def steinerpy(links: pd.DataFrame, terminals: pd.DataFrame) -> float:
-    from steinerpy import SteinerProblem
-
     return (
         SteinerProblem(_graph(links), [list(terminals["id"])]).get_solution(exact=False).objective
     )
@@ -40,11 +39,18 @@ def steinerpy(links: pd.DataFrame, terminals: pd.DataFrame) -> float:
 
 def within(seconds: float, method, *tables: pd.DataFrame) -> float:
     """NaN if it takes longer."""
-    with multiprocessing.get_context("fork").Pool(1) as pool:
-        try:
-            return pool.apply_async(method, tables).get(seconds)
-        except multiprocessing.TimeoutError:
-            return np.nan
+
+    def give_up(*_: object) -> None:
+        raise KeyboardInterrupt  # which no library catches
+
+    signal.signal(signal.SIGALRM, give_up)
+    signal.setitimer(signal.ITIMER_REAL, seconds)
+    try:
+        return method(*tables)
+    except KeyboardInterrupt:
+        return np.nan
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
 
 
 def main() -> None:
@@ -66,8 +72,6 @@ def main() -> None:
         if name == "ours":
             session()
             ours(*cases[0])  # compiles
-        if name == "steinerpy":
-            __import__(name)  # once, before the forks
         costs, seconds = np.array([timed(partial(methods[name], *case)) for case in cases]).T
         gaps = (100 * (costs / optima["optimum"] - 1)).dropna()
         row(

@@ -40,6 +40,15 @@ def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def refuse_method_past(count: int, most: int, what: str) -> None:
+    """For the stated limits of the published methods."""
+    if count > most:
+        raise LimitError(
+            f"There are {count:,} {what}, and this method takes up to {most:,}. "
+            "Use method='auto', which has no such limit."
+        )
+
+
 def warn(message: str) -> None:
     """Warn at the user's own line, however deep in the library the caller is."""
     package, frame, level = Path(__file__).parent, inspect.currentframe(), 1

@@ -7,8 +7,18 @@ import pytest
 import pubsub_spark as pubsub
 
 
-def test_the_docstring_example_runs(spark):
-    [example] = doctest.DocTestFinder().find(pubsub.assign_subscribers, globs={"spark": spark})
+@pytest.mark.parametrize(
+    "name",
+    [
+        "assign_subscribers",
+        "build_topic_overlay",
+        "build_routing_trees",
+        "minimum_spanning_forest",
+        "steiner_trees",
+    ],
+)
+def test_the_docstring_example_runs(spark, name):
+    [example] = doctest.DocTestFinder().find(getattr(pubsub, name), globs={"spark": spark})
     result = doctest.DocTestRunner().run(example)
     assert result.attempted > 0
     assert result.failed == 0

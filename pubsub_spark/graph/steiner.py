@@ -9,11 +9,12 @@ import pyarrow.compute as pc
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from pubsub_spark.errors import InfeasibleError, InputError, plural, some
+from pubsub_spark.errors import InfeasibleError, plural, some
 from pubsub_spark.graph.links import Named
 from pubsub_spark.runtime.blocks import Blocks
 from pubsub_spark.runtime.snapshots import Workspace
 from pubsub_spark.runtime.transfer import from_arrow
+from pubsub_spark.tables import ids
 from pubsub_spark.tables.table import Table
 from pubsub_udfs.graph import network, paths
 from pubsub_udfs.graph.steiner import groups
@@ -36,13 +37,6 @@ def terminal_columns(table: Table) -> dict[str, Column]:
     return {"id": text, "group": table.alike("group")[0]}
 
 
-def unknown_terminals(shown: list[str], count: int) -> InputError:
-    return InputError(
-        f"terminals: {plural(count, 'id')} that no link has ({some(shown, count)}). "
-        "Drop them, or add their links."
-    )
-
-
 def apart(shown: list[object], count: int) -> InfeasibleError:
     return InfeasibleError(
         f"terminals: {plural(count, 'group')} with terminals in different components of links "
@@ -55,7 +49,7 @@ def searched(graph: Named, terminals: Table, effort: float, workspace: Workspace
     vertex = graph.numbers(rows["id"])
     if (vertex < 0).any():
         unknown = sorted(rows["id"].filter(vertex < 0).unique().to_pylist())
-        raise unknown_terminals(unknown, len(unknown))
+        raise ids.unknown_ids(unknown, len(unknown), "terminals", "id", "links")
     names = rows["group"].unique().sort()
     group = pc.index_in(rows["group"], names).to_numpy()
     whole = graph.network

@@ -4,6 +4,8 @@ Each group has its own copy of the graph. Pregel finds every vertex's nearest te
 spanning forest joins those regions, and each link between regions is followed back to both ends.
 """
 
+import itertools
+from functools import partial
 from typing import Any
 
 from pyspark.sql import Column, DataFrame
@@ -13,66 +15,57 @@ from pubsub_spark.errors import SHOWN
 from pubsub_spark.graph import frames, keyed, spanning, steiner
 from pubsub_spark.graph.keyed import Keyed
 from pubsub_spark.runtime.snapshots import Workspace
+from pubsub_spark.tables import ids
 from pubsub_spark.tables.table import Table
 
 _STATE = "struct<distance: double, hops: int, parent: long>"
 
 
 def mehlhorn(graph: Keyed, table: Table, workspace: Workspace) -> DataFrame:
-    terminals = _terminals(graph, table, workspace)
-    copies = graph.links.crossJoin(terminals.select("group").distinct())
-    copies = workspace.snapshot(copies.withColumns({end: _copy(F.col(end)) for end in "ab"}))
+    copies, terminals = _copies(graph, _terminals(graph, table, workspace), workspace)
     paths = _nearest(copies, terminals, workspace)
     jumps = _jumps(paths.select("id", F.col("parent").alias("up")), workspace)
-    region = jumps[-1].join(paths, "id").select("id", "up", "distance")
-    between = copies.join(region.toDF("a", "x", "here"), "a").join(
-        region.toDF("b", "y", "there"), "b"
-    )
-    between = between.where("x != y").select(
-        F.least("x", "y").alias("a"),
-        F.greatest("x", "y").alias("b"),
-        F.struct(
-            (F.col("here") + F.col("cost") + F.col("there")).alias("cost"), "a", "b", "group"
-        ).alias("way"),
-    )
-    ways = (
-        between.groupBy("a", "b")
-        .agg(F.min("way").alias("way"))
-        .withColumn("cost", F.col("way.cost"))
-    )
-    bridges = workspace.snapshot(
-        _spanned(workspace.snapshot(ways), terminals, workspace).select("way.*")
-    )
+    regions = jumps[-1].join(paths, "id").select("id", "up", "distance")
+    bridges = _bridges(copies, regions, terminals.count(), workspace)
     _refuse_apart(terminals, bridges)
 
     used = bridges.select(F.explode(F.array("a", "b")).alias("id"))
     for jump in jumps:
-        further = used.join(jump, "id").select("up")
-        used = workspace.snapshot(used.union(further).distinct())
+        used = workspace.snapshot(used.union(used.join(jump, "id").select("up")).distinct())
     steps = used.join(paths, "id").where("id != parent").select("id", "parent")
-    either = (
-        steps.union(steps.select("parent", "id")).union(bridges.select("a", "b")).toDF("a", "b")
-    )
-    return workspace.snapshot(graph.named(copies.join(either, ["a", "b"]), "group"))
-
-
-def _copy(key: Column) -> Column:
-    return F.xxhash64(key, F.col("group").cast("string"))
+    either = bridges.select("a", "b").union(steps).union(steps.select("parent", "id"))
+    return workspace.snapshot(graph.named(_own_ends(copies.join(either, ["a", "b"])), "group"))
 
 
 def _terminals(graph: Keyed, table: Table, workspace: Workspace) -> DataFrame:
-    """group, and the `id` in that group's copy."""
+    """group, key."""
     columns = steiner.terminal_columns(table)
     table = table.only("id", *["group"] * table.has("group")).fixed(workspace)
     table.validate()
     named = (column.alias(name) for name, column in columns.items())
-    rows = table.frame.select(*named, keyed.key(table, "id", graph.salt).alias("key")).distinct()
+    rows = table.frame.select(*named, keyed.key(table, "id", graph.salt).alias("key"))
     known = graph.links.select(F.explode(F.array("a", "b")).alias("key"))
-    unknown = rows.join(known, "key", "left_anti").select("id").distinct()
-    if count := unknown.count():
-        shown = unknown.orderBy("id").limit(SHOWN).collect()
-        raise steiner.unknown_terminals([row.id for row in shown], count)
-    return workspace.snapshot(rows.select("group", _copy(F.col("key")).alias("id")))
+    ids.refuse_unknown(rows.join(known, "key", "left_anti").select("id"), table.name, "id", "links")
+    return rows.select("group", "key").distinct()
+
+
+def _copies(
+    graph: Keyed, terminals: DataFrame, workspace: Workspace
+) -> tuple[DataFrame, DataFrame]:
+    """The links and the terminals' `id`, with keys of their own in each `group`."""
+    groups = terminals.select("group").distinct()
+    links = graph.links.withColumn("own", F.struct("a", "b")).crossJoin(groups)
+    vertices = groups.count() * graph.vertices()
+    for salt in itertools.count():  # until no two vertices have one key
+        key = partial(F.xxhash64, F.lit(salt), F.col("group").cast("string"))
+        copies = workspace.snapshot(links.withColumns({end: key(end) for end in "ab"}))
+        if graph._replace(links=copies).vertices() == vertices:
+            break
+    return copies, workspace.snapshot(terminals.select("group", key("key").alias("id")))
+
+
+def _own_ends(copies: DataFrame) -> DataFrame:
+    return copies.withColumns({end: F.col(f"own.{end}") for end in "ab"})
 
 
 def _nearest(copies: DataFrame, terminals: DataFrame, workspace: Workspace) -> DataFrame:
@@ -120,10 +113,17 @@ def _jumps(parents: DataFrame, workspace: Workspace) -> list[DataFrame]:
         jumps.append(twice.select("id", F.col("further").alias("up")))
 
 
-def _spanned(ways: DataFrame, terminals: DataFrame, workspace: Workspace) -> DataFrame:
-    if terminals.count() > spanning.MAX_VERTICES:
-        return spanning.by_boruvka(ways, workspace)
-    return spanning.by_kruskal(ways)
+def _bridges(copies: DataFrame, regions: DataFrame, count: int, workspace: Workspace) -> DataFrame:
+    """a, b, group: the links on the ways between terminals that a minimum forest takes."""
+    across = copies.join(regions.toDF("a", "x", "here"), "a")
+    across = across.join(regions.toDF("b", "y", "there"), "b").where("x != y")
+    way = F.struct(F.expr("here + cost + there").alias("cost"), "a", "b", "group").alias("way")
+    ways = across.select(F.least("x", "y").alias("a"), F.greatest("x", "y").alias("b"), way)
+    ways = ways.groupBy("a", "b").agg(F.min("way").alias("way"))
+    ways = workspace.snapshot(ways.withColumn("cost", F.col("way.cost")))
+    large = count > spanning.MAX_VERTICES
+    forest = spanning.by_boruvka(ways, workspace) if large else spanning.by_kruskal(ways)
+    return workspace.snapshot(forest.select("way.*"))
 
 
 def _refuse_apart(terminals: DataFrame, bridges: DataFrame) -> None:

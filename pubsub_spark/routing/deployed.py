@@ -12,7 +12,7 @@ from pyspark.sql import functions as F
 from pubsub_spark.errors import InputError, LimitError, plural, some
 from pubsub_spark.graph.links import Named
 from pubsub_spark.routing.methods import Solution
-from pubsub_spark.routing.problem import Problem, refuse_unknown
+from pubsub_spark.routing.problem import Problem
 from pubsub_spark.routing.scoring import Given
 from pubsub_spark.runtime.transfer import from_arrow
 from pubsub_spark.tables import ids
@@ -84,9 +84,9 @@ def _read_groups(problem: Problem, table: Table, trees: DataFrame) -> DataFrame:
     ids.unique_key(table, text, 0)
     rows = table.frame.select(subscriptions.key(text), text, tree).toDF("key", "own", "tree_text")
     unknown = rows.join(subscriptions.frame, "key", "left_anti").select("own")
-    refuse_unknown(unknown, table.name, "subscription", "subscriptions")
+    ids.refuse_unknown(unknown, table.name, "subscription", "subscriptions")
     rows = rows.join(F.broadcast(trees), "tree_text", "left")
-    refuse_unknown(rows.where("tree is null").select("tree_text"), table.name, "tree", "trees")
+    ids.refuse_unknown(rows.where("tree is null").select("tree_text"), table.name, "tree", "trees")
     return workspace.snapshot(
         subscriptions.frame.join(rows.select("key", "tree", "name"), "key", "left")
     )

@@ -12,7 +12,7 @@ import pyarrow as pa
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from pubsub_spark.errors import SHOWN, InputError, LimitError, plural, some
+from pubsub_spark.errors import InputError, LimitError, plural, some
 from pubsub_spark.graph import links
 from pubsub_spark.graph.links import Named
 from pubsub_spark.runtime.run import Run
@@ -54,17 +54,6 @@ def read_problem(tables: Mapping[str, Table], run: Run) -> Problem:
     return Problem(run, brokers, subscriptions, documents, keywords)
 
 
-def refuse_unknown(unknown: DataFrame, table: str, noun: str, where: str) -> None:
-    """`unknown` has one column, of ids as text."""
-    unknown = unknown.toDF("id").distinct()
-    if count := unknown.count():
-        shown = unknown.orderBy(*ids.id_order_columns(F.col("id"))).limit(SHOWN).collect()
-        raise InputError(
-            f"{table}: {plural(count, noun)} unknown in {where} "
-            f"({some((row.id for row in shown), count)}). Drop those rows, or add to {where}."
-        )
-
-
 def _read_network(table: Table) -> Named:
     brokers = links.collect(table, MAX_LINKS)
     graph = brokers.network
@@ -97,7 +86,9 @@ def _read_rows(table: Table, brokers: DataFrame, keywords: bool, sized: bool, ru
     run.workspace.release(table.frame)
     placed, total = frame.agg(F.count("broker"), F.sum(F.size("terms"))).collect()[0]
     if placed < count:
-        refuse_unknown(frame.where("broker is null").select("text"), table.name, "broker", "links")
+        ids.refuse_unknown(
+            frame.where("broker is null").select("text"), table.name, "broker", "links"
+        )
     return Rows(frame, count, total or 0, salts)
 
 
@@ -109,7 +100,7 @@ def _with_matches(table: Table, subscriptions: Rows, documents: Rows, run: Run) 
     for (noun, text), rows in zip(texts.items(), (documents, subscriptions), strict=True):
         named = table.frame.select(text.alias("text"), rows.key(text).alias("key"))
         unknown = named.join(rows.frame.select("key"), "key", "left_anti").select("text")
-        refuse_unknown(unknown, table.name, noun, f"{noun}s")
+        ids.refuse_unknown(unknown, table.name, noun, f"{noun}s")
     wanted = table.frame.groupBy(subscriptions.key(texts["subscription"]).alias("key")).agg(
         F.array_sort(F.collect_set(documents.key(texts["document"]))).alias("wanted")
     )

@@ -7,7 +7,7 @@ import pyarrow as pa
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from pubsub_spark.errors import LimitError
+from pubsub_spark.errors import refuse_method_past
 from pubsub_spark.routing.problem import Problem
 from pubsub_spark.runtime.transfer import collect_numbers, from_arrow
 from pubsub_udfs.routing import wants
@@ -38,12 +38,14 @@ def exact(problem: Problem, most: int) -> Units:
     problem.run.progress.update("merging", 0.1)
     rows = _alike(problem)
     count, terms = rows.agg(F.count("unit"), F.sum(F.size("terms"))).collect()[0]
-    _refuse_past(count, most, "different subscriptions")
-    _refuse_past(terms or 0, UNIT_TERMS, "keywords or matches in subscriptions")
-    _refuse_past(problem.documents.terms, DOCUMENT_TERMS, "keywords in documents")
+    refuse_method_past(count, most, "different subscriptions")
+    refuse_method_past(terms or 0, UNIT_TERMS, "keywords or matches in subscriptions")
+    refuse_method_past(problem.documents.terms, DOCUMENT_TERMS, "keywords in documents")
     found = _collect(problem, _exploded(rows), problem.documents.frame)
-    _refuse_past(len(found.corpus.size), _DOCUMENTS, "documents that match")
-    _refuse_past(int(found.audiences().volumes(found.corpus.terms).sum()), _MATCHES, "matches")
+    refuse_method_past(len(found.corpus.size), _DOCUMENTS, "documents that match")
+    refuse_method_past(
+        int(found.audiences().volumes(found.corpus.terms).sum()), _MATCHES, "matches"
+    )
     return Units(found, _unit())
 
 
@@ -58,14 +60,6 @@ def bounded(problem: Problem) -> Units:
         pairs = pairs.withColumn("unit", key).distinct()
         pairs = pairs.where(_sampled("term", pairs.count(), UNIT_TERMS))
     return Units(_collect(problem, pairs, sample), key)
-
-
-def _refuse_past(count: int, most: int, what: str) -> None:
-    if count > most:
-        raise LimitError(
-            f"There are {count:,} {what}, and this method takes up to {most:,}. "
-            "Use method='auto' or 'single', which have no such limit."
-        )
 
 
 def _unit() -> Column:

@@ -2,10 +2,10 @@
 
 import itertools
 
-from pyspark.sql import Column
+from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from pubsub_spark.errors import SHOWN
+from pubsub_spark.errors import SHOWN, InputError, plural, some
 from pubsub_spark.tables.table import Table
 
 
@@ -38,3 +38,18 @@ def unique_key(table: Table, text: Column, seed: int) -> tuple[tuple[int, int], 
             break
         refuse_repeats(table, text)
     return (seed, salt), found["rows"]
+
+
+def refuse_unknown(unknown: DataFrame, table: str, noun: str, where: str) -> None:
+    """`unknown` has one column, of the ids as text that `table` has and `where` has not."""
+    unknown = unknown.toDF("id").distinct()
+    if count := unknown.count():
+        shown = unknown.orderBy(*id_order_columns(F.col("id"))).limit(SHOWN).collect()
+        raise unknown_ids([row.id for row in shown], count, table, noun, where)
+
+
+def unknown_ids(shown: list[str], count: int, table: str, noun: str, where: str) -> InputError:
+    return InputError(
+        f"{table}: {plural(count, noun)} unknown in {where} ({some(shown, count)}). "
+        f"Drop those rows, or add to {where}."
+    )

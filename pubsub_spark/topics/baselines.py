@@ -8,7 +8,7 @@ import numpy as np
 from pyspark.sql import Window
 from pyspark.sql import functions as F
 
-from pubsub_spark.errors import LimitError
+from pubsub_spark.errors import refuse_method_past
 from pubsub_spark.runtime import options
 from pubsub_spark.runtime.blocks import Blocks
 from pubsub_spark.topics.problem import Problem, Solution
@@ -49,7 +49,7 @@ def fewest_links(problem: Problem) -> Solution:
 
 def divide(problem: Problem, chosen: Division) -> Solution:
     """DCB-M: GM-M in random partitions of the lightweight nodes, then among all nodes."""
-    _refuse_past(problem.subscriptions.nodes.distinct, MAX_NODES, "nodes")
+    refuse_method_past(problem.subscriptions.nodes.distinct, MAX_NODES, "nodes")
     return _divided(problem, chosen, None)
 
 
@@ -67,7 +67,7 @@ def ring_per_topic(problem: Problem) -> Solution:
 
 
 def _whole(problem: Problem, cap: int) -> Solution:
-    _refuse_past(problem.subscriptions.nodes.distinct, MAX_NODES, "nodes")
+    refuse_method_past(problem.subscriptions.nodes.distinct, MAX_NODES, "nodes")
     _check_sizes(problem)
     return Solution(
         problem.as_frame(_gather(problem, kernel.connect(problem.whole.interests, cap)))
@@ -78,12 +78,12 @@ def _divided(problem: Problem, chosen: Division, coverage: int | None) -> Soluti
     _check_sizes(problem)
     interests = problem.whole.interests
     threshold = chosen.bulk_threshold or division.bulk_threshold(interests)
-    _refuse_past(np.count_nonzero(interests.sizes > threshold), MAX_NODES, "bulk nodes")
+    refuse_method_past(int((interests.sizes > threshold).sum()), MAX_NODES, "bulk nodes")
     count = chosen.partitions or division.best_partitions(
         interests, threshold, coverage or _COVERAGE, MAX_TASK_NODES
     )
     partition = division.divide(interests, threshold, count)
-    _refuse_past(np.count_nonzero(partition == 0), MAX_TASK_NODES, "nodes in a partition")
+    refuse_method_past(int((partition == 0).sum()), MAX_TASK_NODES, "nodes in a partition")
     problem.run.progress.update("conquering", 0.2)
     blocks = Blocks.scatter(problem.run.workspace, Part, division.parts(interests, partition))
     found = blocks.survey(partial(division.conquer, coverage), Conquered)
@@ -91,7 +91,7 @@ def _divided(problem: Problem, chosen: Division, coverage: int | None) -> Soluti
     joined = np.concatenate(
         [np.flatnonzero(partition == BULK), *(p.representatives for p in found)]
     )
-    _refuse_past(len(joined), MAX_NODES, "bulk nodes and representatives")
+    refuse_method_past(len(joined), MAX_NODES, "bulk nodes and representatives")
     outer = _gather(problem, division.combine(interests, partition, inner, joined))
     return Solution(
         problem.as_frame(np.vstack([inner, outer])),
@@ -111,12 +111,4 @@ def _gather(problem: Problem, slices: Iterator[np.ndarray]) -> np.ndarray:
 
 def _check_sizes(problem: Problem) -> None:
     most = int(problem.whole.interests.sizes.max())
-    _refuse_past(most, kernel.MOST_TOPICS, "topics at one node")
-
-
-def _refuse_past(count: int | np.integer, most: int, what: str) -> None:
-    if count > most:
-        raise LimitError(
-            f"There are {count:,} {what}, and this method takes up to {most:,}. "
-            "Use method='auto', which has no such limit."
-        )
+    refuse_method_past(most, kernel.MOST_TOPICS, "topics at one node")

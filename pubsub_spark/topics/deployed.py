@@ -3,7 +3,6 @@
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from pubsub_spark.errors import SHOWN, InputError, plural, some
 from pubsub_spark.runtime.snapshots import Workspace
 from pubsub_spark.tables import ids
 from pubsub_spark.tables.table import Table
@@ -19,13 +18,8 @@ def read_links(table: Table, subscriptions: Subscriptions, workspace: Workspace)
     table.validate()
     ends = table.frame.select(F.explode(F.array(src, dst)).alias("id"))
     keyed = ends.withColumn("key", subscriptions.key(F.col("id")))
-    unknown = subscriptions.nodes.beside(keyed, "key", "left_anti").select("id").distinct()
-    if count := unknown.count():
-        shown = unknown.orderBy(*ids.id_order_columns(F.col("id"))).limit(SHOWN).collect()
-        raise InputError(
-            f"links: {plural(count, 'node')} unknown in subscriptions "
-            f"({some((row.id for row in shown), count)}). Drop their links, or add their topics."
-        )
+    unknown = subscriptions.nodes.beside(keyed, "key", "left_anti").select("id")
+    ids.refuse_unknown(unknown, "links", "node", "subscriptions")
     return undirected(
         table.frame.select(subscriptions.key(src), subscriptions.key(dst)).toDF("a", "b")
     )

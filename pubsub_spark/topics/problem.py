@@ -10,7 +10,7 @@ import pyarrow as pa
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from pubsub_spark.errors import LimitError
+from pubsub_spark.errors import refuse_method_past
 from pubsub_spark.runtime.run import Run
 from pubsub_spark.runtime.transfer import collect_numbers, from_arrow
 from pubsub_spark.tables import ids
@@ -67,11 +67,7 @@ class Problem:
     @cached_property
     def whole(self) -> Keyed:
         """On the driver."""
-        if self.subscriptions.rows > BASELINE_ROWS:
-            raise LimitError(
-                f"subscriptions has {self.subscriptions.rows:,} rows, but this method holds them "
-                f"all on the driver and its limit is {BASELINE_ROWS:,}. Use method='auto'."
-            )
+        refuse_method_past(self.subscriptions.rows, BASELINE_ROWS, "subscriptions")
         return collect_pairs(self.subscriptions.pairs, BASELINE_ROWS)
 
     def as_frame(self, links: np.ndarray) -> DataFrame:

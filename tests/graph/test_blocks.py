@@ -73,9 +73,12 @@ def test_each_group_gets_its_steiner_tree(spark, graph, links, where, request, m
     if where == "graphframes":
         request.getfixturevalue("graphframes")
         monkeypatch.setattr("pubsub_spark.graph.steiner.MAX_LINKS", 5)
+        graph = nx.relabel_nodes(graph, int)  # whole numbers take another way back than text
+        links = links.astype({"src": int, "dst": int})
+    wanted = TERMINALS.astype({"id": links["src"].dtype})
     monkeypatch.setattr("pubsub_spark.graph.steiner.DRIVER_GROUPS", 1 if where == "tasks" else 9)
-    found = rows(pubsub.steiner_trees(links, TERMINALS))
-    for group, terminals in GROUPS.items():
+    found = rows(pubsub.steiner_trees(links, wanted))
+    for group, terminals in wanted.groupby("group")["id"].agg(list).items():
         cost = naive.steiner_cost(graph, terminals, [row[1:3] for row in found if row[0] == group])
         best = naive.steiner_optimum(
             graph.subgraph(nx.node_connected_component(graph, terminals[0])), terminals
@@ -95,7 +98,7 @@ def test_large_ids_keep_their_type_and_costs_default_to_one(spark):
 def test_faults_are_named(spark, links, monkeypatch):
     with pytest.raises(pubsub.InfeasibleError, match=r"1 group with terminals in different .*'a'"):
         pubsub.steiner_trees(links, pd.DataFrame({"group": "a", "id": ["000", "014"]}))
-    with pytest.raises(pubsub.InputError, match=r"1 id that no link has .'7'"):
+    with pytest.raises(pubsub.InputError, match=r"1 id unknown in links .'7'"):
         pubsub.steiner_trees(links, pd.DataFrame({"id": ["000", "7"]}))
     twice = pd.DataFrame({"src": [1, 2], "dst": [2, 1], "cost": [1, 2]})
     with pytest.raises(pubsub.InputError, match=r"1 link with more than one 'cost' ..1, 2"):
