@@ -32,9 +32,9 @@ def networkx(links: pd.DataFrame, terminals: pd.DataFrame) -> float:
 
 
 def steinerpy(links: pd.DataFrame, terminals: pd.DataFrame) -> float:
-    return (
-        SteinerProblem(_graph(links), [list(terminals["id"])]).get_solution(exact=False).objective
-    )
+    # With its reductions on, the heuristic of version 1.0.20 returns trees that miss terminals.
+    problem = SteinerProblem(_graph(links), [list(terminals["id"])], preprocess=False)
+    return problem.get_solution(exact=False).objective
 
 
 def within(seconds: float, method, *tables: pd.DataFrame) -> float:

@@ -27,7 +27,6 @@ MAX_COMPARED, MAX_PRICED = 10_000, 2_000
 _HYBRID_CLUSTERS = 100
 # For each of the search's two lanes, at effort 1, on so many links and keywords or more.
 _FULL_WORK, _FULL_SIZE, _LEAST_WORK = 8e9, 3_000, 0.02
-_MANY_LINKS = 2_200  # past which it grows with them, up to twofold
 
 
 class Solution(NamedTuple):
@@ -42,7 +41,6 @@ def auto(problem: Problem, most: int) -> Solution:
     run, found = problem.run, units.bounded(problem)
     size = len(found.wants.network.cost) + len(found.wants.corpus.terms.items)
     work = run.effort * _FULL_WORK * min(1, max(_LEAST_WORK, size / _FULL_SIZE))
-    work *= np.clip(len(found.wants.network.cost) / _MANY_LINKS, 1, 2)
     with ThreadPoolExecutor(2) as threads:
         tick = partial(_show, problem, "searching")
         routes = schedule.solve(
