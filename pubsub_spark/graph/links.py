@@ -58,9 +58,9 @@ def collect(table: Table, limit: int) -> Named:
         rows = table.collect_arrow(limit, **found)
     except LimitError:  # perhaps only by repeats
         table.validate()
-        ends = oriented(found["a"], found["b"], found["src"], found["dst"])
+        ordered = oriented(found["a"], found["b"], found["src"], found["dst"])
         once = Table(
-            table.name, table.frame.select(*ends, found["cost"].alias("cost")).distinct(), {}
+            table.name, table.frame.select(*ordered, found["cost"].alias("cost")).distinct(), {}
         )
         rows = once.collect_arrow(limit, **columns(once))
     texts = pa.chunked_array([*rows["a"].chunks, *rows["b"].chunks], rows["a"].type)
