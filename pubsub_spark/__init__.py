@@ -14,6 +14,9 @@ if TYPE_CHECKING:
 try:
     from pubsub_spark.assignment.api import assign_subscribers, evaluate_assignment, with_broker
     from pubsub_spark.assignment.plan import AssignmentPlan, AssignmentSummary
+    from pubsub_spark.cost_overlay.api import build_cost_overlay, evaluate_cost_overlay
+    from pubsub_spark.cost_overlay.channels import sub_channels
+    from pubsub_spark.cost_overlay.plan import CostPlan, CostSummary
     from pubsub_spark.graph.api import minimum_spanning_forest, steiner_trees
     from pubsub_spark.plans.compare import compare
     from pubsub_spark.plans.plan import Plan
@@ -40,6 +43,8 @@ __version__ = "0.1.0"
 __all__ = [
     "AssignmentPlan",
     "AssignmentSummary",
+    "CostPlan",
+    "CostSummary",
     "InfeasibleError",
     "InputError",
     "LimitError",
@@ -52,14 +57,17 @@ __all__ = [
     "TopicPlan",
     "TopicSummary",
     "assign_subscribers",
+    "build_cost_overlay",
     "build_routing_trees",
     "build_topic_overlay",
     "compare",
     "evaluate_assignment",
+    "evaluate_cost_overlay",
     "evaluate_routing",
     "evaluate_topic_overlay",
     "minimum_spanning_forest",
     "steiner_trees",
+    "sub_channels",
     "topic_components",
     "with_broker",
     "workloads",

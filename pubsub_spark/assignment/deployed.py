@@ -6,14 +6,12 @@ from operator import and_
 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
-from pyspark.sql.types import LongType, StringType
 
 from pubsub_spark.assignment.brokers import MAX_BROKERS, MAX_FILTERS, Brokers
 from pubsub_spark.assignment.rectangles import Rectangle, portable_bounds, read_rectangle
-from pubsub_spark.errors import SHOWN, InputError, LimitError, plural, some
+from pubsub_spark.errors import InputError, LimitError
 from pubsub_spark.runtime.snapshots import Workspace
-from pubsub_spark.runtime.transfer import from_rows
-from pubsub_spark.tables import ids
+from pubsub_spark.tables.assignments import join_brokers, require_known
 from pubsub_spark.tables.attributes import Attribute, read_attribute
 from pubsub_spark.tables.table import Table
 from pubsub_udfs.assignment.block import NO_LEAF
@@ -27,36 +25,10 @@ def join_assignments(
     subscribers: Table, text: Column, table: Table, brokers: Brokers, workspace: Workspace
 ) -> DataFrame:
     """The subscribers' frame with each row's `leaf`."""
-    table.accept_renames(["id", "broker"])
-    table = table.fixed(workspace)
-    subscriber, broker = table.identify(), table.text("broker", required=False)
-    _require_known(table, broker, brokers)
-    table.validate()
-
-    leaves = [(name, i) for i, name in enumerate(brokers.names[: brokers.tree.leaves])]
-    positions = from_rows(workspace.spark, leaves, broker=StringType(), leaf=LongType())
-    pairs = table.frame.select(subscriber.alias("id"), broker.alias("broker")).dropna().distinct()
-    by_id = pairs.join(F.broadcast(positions), "broker", "left").groupBy("id")
-    chosen = by_id.agg(F.count("broker").alias("brokers"), F.max("leaf").alias("leaf"))
-    own = subscribers.frame.withColumn("own_id", text)
-    joined = workspace.snapshot(own.join(chosen, F.col("own_id") == F.col("id"), "full"))
-    _refuse(joined, F.col("brokers") > 1, "repeated with different brokers", "Keep one for each.")
-    _refuse(joined, F.col("own_id").isNull(), "unknown in subscribers", "Drop or add those.")
-    missing = F.when(F.col("id").isNull(), NO_LEAF).otherwise(NOT_A_LEAF)
-    return joined.withColumn("leaf", F.coalesce("leaf", missing))
-
-
-def _require_known(table: Table, broker: Column, brokers: Brokers) -> None:
-    known = broker.isin([*brokers.names, brokers.publisher])
-    table.require(known, f"an unknown {table.title('broker')}", "Add it to brokers.", broker)
-
-
-def _refuse(joined: DataFrame, bad: Column, fault: str, remedy: str) -> None:
-    offenders = joined.where(bad).select("id").distinct()
-    if count := offenders.count():
-        shown = offenders.orderBy(*ids.id_order_columns(F.col("id"))).limit(SHOWN).collect()
-        listed = some((row.id for row in shown), count)
-        raise InputError(f"assignments: {plural(count, 'id')} {fault} ({listed}). {remedy}")
+    names = [*brokers.names, brokers.publisher]
+    joined, at = join_brokers(subscribers, text, table, names, workspace), F.col("position")
+    leaf = F.when(at.isNull(), NO_LEAF).when(at < brokers.tree.leaves, at).otherwise(NOT_A_LEAF)
+    return joined.withColumn("leaf", leaf)
 
 
 def read_filters(
@@ -66,7 +38,7 @@ def read_filters(
     pairs = [(f"{a.name}_min", f"{a.name}_max") for a in attributes]
     table.accept_renames(["broker", *itertools.chain(*pairs)])
     broker = table.identify("broker")
-    _require_known(table, broker, brokers)
+    require_known(table, broker, [*brokers.names, brokers.publisher])
     own = [
         read_attribute(table, a.name, *p, a.kind) for a, p in zip(attributes, pairs, strict=True)
     ]

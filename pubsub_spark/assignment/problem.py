@@ -18,13 +18,13 @@ from pubsub_spark.assignment.traffic import (
     extent_aggregates,
     uniform_traffic,
 )
-from pubsub_spark.errors import SHOWN, InfeasibleError, InputError, LimitError, some
+from pubsub_spark.errors import InfeasibleError, InputError, LimitError
 from pubsub_spark.runtime import options
 from pubsub_spark.runtime.blocks import Blocks
 from pubsub_spark.runtime.run import Run
 from pubsub_spark.tables import ids
 from pubsub_spark.tables.attributes import Attribute, AttributeSpec, bound_columns, read_attribute
-from pubsub_spark.tables.places import PLACE_COLUMNS, place_kind, read_place
+from pubsub_spark.tables.places import PLACE_COLUMNS, place_kind, read_place, refuse_unknown_sites
 from pubsub_spark.tables.table import Check, Table
 from pubsub_udfs.arrays import Floats, Ints
 from pubsub_udfs.assignment import block
@@ -180,7 +180,8 @@ def read_problem(
         if not any(fault.repeated for fault in faults):
             break
         ids.refuse_repeats(subscribers, text)  # else two ids share a key: hash them again
-    _refuse_unknown_sites(subscribers, key, faults)
+    unknown = ids.among(key, [fault.unknown_site_keys for fault in faults])
+    refuse_unknown_sites(subscribers, unknown, sum(fault.unknown_site for fault in faults))
     if not evaluating:
         _refuse_stranded(subscribers, key, faults)
     return Problem(
@@ -200,11 +201,7 @@ def read_problem(
 
 def _check_columns(table: Table, pairs: dict[str, tuple[str, str]], prefix: str) -> None:
     table.accept_renames(["id", "max_latency", *PLACE_COLUMNS, *itertools.chain(*pairs.values())])
-    if taken := [prefix + name for name in ADDED_COLUMNS if table.clashes(prefix + name)]:
-        raise InputError(
-            f"subscribers already has {some(taken)}, which the plan would add. "
-            "Pass a prefix for the new columns, such as prefix='new_'."
-        )
+    table.refuse_clashes(prefix, ADDED_COLUMNS)
 
 
 def _numeric_columns(
@@ -228,20 +225,9 @@ def _block_count(rows: int, numbers: int, leaves: int) -> int:
     return max(2, math.ceil(rows / min(BLOCK_ROWS, _BLOCK_BYTES // row_bytes)))
 
 
-def _among(key: Column, keys: list[Ints]) -> Column:
-    return key.isin(np.sort(np.concatenate(keys))[:SHOWN].tolist())
-
-
-def _refuse_unknown_sites(table: Table, key: Column, faults: list[Faults]) -> None:
-    if count := sum(fault.unknown_site for fault in faults):
-        bad = _among(key, [fault.unknown_site_keys for fault in faults])
-        fault = f"an unknown {table.title('site')}"
-        raise table.error(Check(bad, fault, "Add the site to latencies.", table.raw("site")), count)
-
-
 def _refuse_stranded(table: Table, key: Column, faults: list[Faults]) -> None:
     if count := sum(fault.stranded for fault in faults):
-        bad = _among(key, [fault.stranded_keys for fault in faults])
+        bad = ids.among(key, [fault.stranded_keys for fault in faults])
         check = Check(bad, "no latency from any serving leaf", "Add their sites' latencies.")
         if table.has("max_latency"):
             fault = f"no leaf that is reachable within {table.title('max_latency')}"

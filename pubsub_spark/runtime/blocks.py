@@ -7,15 +7,16 @@ conversion of rows. A table of one block stays on the driver, where a pass is a 
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
 from typing import Any, Generic, TypeVar
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
+from pyspark.sql.pandas.types import to_arrow_schema
 from pyspark.sql.types import BinaryType, LongType
 
 from pubsub_spark.runtime.snapshots import Workspace
-from pubsub_spark.runtime.transfer import from_rows
+from pubsub_spark.runtime.transfer import from_rows, to_arrow
 from pubsub_udfs import passes
 from pubsub_udfs.packing import pack, unpack
 
@@ -23,6 +24,7 @@ Block = TypeVar("Block")
 Report = TypeVar("Report")
 
 _STORED = "number long, block binary, report binary"
+_BUNDLES = "number long, table long, rows binary"
 # Few enough for a driver with the default heap of 1 GB.
 _BLOCKS_PER_COLLECT = 4
 _MOST_TASKS = 32
@@ -52,6 +54,40 @@ class Blocks(Generic[Block]):
             block, report = function(0, rows.toPandas())
             return cls(workspace, kinds[0], 1, [block]), [report]
         numbered = rows.withColumn("number", F.pmod("key", F.lit(count)))
+        return cls._grouped(workspace, numbered, count, function, kinds)
+
+    @classmethod
+    def gather(
+        cls,
+        workspace: Workspace,
+        frames: list[DataFrame],
+        count: int,
+        function: Callable[..., tuple[Block, Report]],
+        kinds: tuple[type[Block], type[Report]],
+    ) -> tuple["Blocks[Block]", list[Report]]:
+        """The same for several frames of any types: `function(number, *Arrow tables)`."""
+        if count == 1:
+            block, report = function(0, *map(to_arrow, frames))
+            return cls(workspace, kinds[0], 1, [block]), [report]
+        bundles = [
+            frame.mapInArrow(partial(passes.bundle, table, count), _BUNDLES)
+            for table, frame in enumerate(frames)
+        ]
+        schemas = [to_arrow_schema(frame.schema) for frame in frames]
+        build = partial(passes.unbundled, function, schemas)
+        return cls._grouped(
+            workspace, reduce(lambda a, b: a.union(b), bundles), count, build, kinds
+        )
+
+    @classmethod
+    def _grouped(
+        cls,
+        workspace: Workspace,
+        numbered: DataFrame,
+        count: int,
+        function: Callable[[int, Any], tuple[Block, Report]],
+        kinds: tuple[type[Block], type[Report]],
+    ) -> tuple["Blocks[Block]", list[Report]]:
         grouped = numbered.repartition(count, "number").groupBy("number")
         stored = workspace.snapshot(grouped.applyInPandas(passes.builder(function), _STORED))
         return cls(workspace, kinds[0], count, stored), _collect(stored, "report", kinds[1])

@@ -1,4 +1,4 @@
-"""Moving small tables between Spark and the driver. Every collect has a limit."""
+"""Moving small tables between Spark and the driver. A collect has a limit, or a known size."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -28,15 +28,22 @@ def collect_numbers(frame: DataFrame, limit: int, what: str) -> pd.DataFrame:
 
 def collect_arrow(frame: DataFrame, limit: int, what: str) -> pa.Table:
     """For columns of any type. Strings and decimals stay as they are."""
-    head = frame.limit(limit + 1)
-    if reads_arrow(frame.sparkSession):
-        table = head.toArrow()
-    else:
-        rows, fields = head.collect(), to_arrow_schema(frame.schema)
-        columns = [pa.array([row[i] for row in rows], field.type) for i, field in enumerate(fields)]
-        table = pa.table(columns, schema=fields)
+    table = to_arrow(frame.limit(limit + 1))
     refuse_past(len(table), limit, what)
     return table.combine_chunks()
+
+
+def to_arrow(frame: DataFrame) -> pa.Table:
+    """For a frame that is known to be small."""
+    if reads_arrow(frame.sparkSession):
+        return frame.toArrow()
+    return _as_arrow(frame.collect(), frame.schema)
+
+
+def _as_arrow(rows: Sequence[Sequence[Any]], schema: StructType) -> pa.Table:
+    fields = to_arrow_schema(schema)
+    columns = [pa.array([row[i] for row in rows], field.type) for i, field in enumerate(fields)]
+    return pa.table(columns, schema=fields)
 
 
 def refuse_past(count: int, limit: int, what: str) -> None:
@@ -61,6 +68,4 @@ def from_rows(spark: SparkSession, rows: Sequence[Sequence[Any]], **types: DataT
     if not reads_arrow(spark):
         return spark.createDataFrame(rows, schema)
     # Arrow makes a local relation, which later actions read without starting Python workers.
-    fields = to_arrow_schema(schema)
-    columns = [pa.array([row[i] for row in rows], field.type) for i, field in enumerate(fields)]
-    return spark.createDataFrame(pa.table(columns, schema=fields), schema)
+    return spark.createDataFrame(_as_arrow(rows, schema), schema)

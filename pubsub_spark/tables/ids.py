@@ -2,6 +2,7 @@
 
 import itertools
 
+import numpy as np
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
@@ -11,6 +12,11 @@ from pubsub_spark.tables.table import Table
 
 def key(text: Column, *salts: int) -> Column:
     return F.xxhash64(F.lit(",".join(map(str, salts))), text)
+
+
+def among(key: Column, keys: list[np.ndarray]) -> Column:
+    """Whether a row is one of a few with these keys, to be shown."""
+    return key.isin(np.sort(np.concatenate(keys))[:SHOWN].tolist())
 
 
 def id_order(text: str) -> tuple[int, str]:

@@ -83,18 +83,31 @@ def make_origins(
     name: str, kind: str, places: list[list[float]], latencies: Table | None, workspace: Workspace
 ) -> Origins:
     """The latency model from the places of the table called `name`."""
+    return both_ways(name, kind, places, latencies, workspace)[0]
+
+
+def both_ways(
+    name: str, kind: str, places: list[list[float]], latencies: Table | None, workspace: Workspace
+) -> tuple[Origins, Origins]:
+    """That, and the model of latencies towards those places."""
     widths = sorted({len(place) for place in places})
     if len(widths) > 1:
         raise InputError(f"{name}: locations have {some(widths)} coordinates. All need the same.")
     if widths[0] > MAX_COORDINATES:
         raise LimitError(f"{name}: locations have over {MAX_COORDINATES} coordinates, the limit.")
     if latencies is None:
-        return Origins(kind, np.array(places, float), np.zeros(0, np.int64), np.zeros((0, 0)))
-    sites = np.array(places, np.int64)
-    return Origins(kind, sites, *_measured(latencies.fixed(workspace), sites[:, 0]))
+        even = Origins(kind, np.array(places, float), np.zeros(0, np.int64), np.zeros((0, 0)))
+        return even, even
+    own = np.array(places, np.int64)
+    sites, pairs = _measured(latencies.fixed(workspace), own[:, 0])
+    return (
+        Origins(kind, own, sites, _matrix(sites, own[:, 0], pairs, "src", "dst")),
+        Origins(kind, own, sites, _matrix(sites, own[:, 0], pairs, "dst", "src")),
+    )
 
 
-def _measured(table: Table, origins: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _measured(table: Table, origins: np.ndarray) -> tuple[np.ndarray, pd.DataFrame]:
+    """Every site, and the rows that touch an origin."""
     table.accept_renames(["src", "dst", "latency"])
     src, dst = site_key(table, "src"), site_key(table, "dst")
     table.label = F.concat_ws(
@@ -117,13 +130,19 @@ def _measured(table: Table, origins: np.ndarray) -> tuple[np.ndarray, np.ndarray
     distinct = touching.select(src.alias("src"), dst.alias("dst"), latency.alias("ms")).distinct()
     pairs = collect_numbers(distinct, 2 * MAX_SITE_PAIRS, "latencies")
     _refuse_two_latencies(table, pairs, src, dst, latency)
+    return sites, pairs
 
+
+def _matrix(
+    sites: np.ndarray, origins: np.ndarray, pairs: pd.DataFrame, near: str, far: str
+) -> np.ndarray:
+    own = np.unique(origins)
     matrix = np.full((len(sites), len(own)), np.inf)
     matrix[np.searchsorted(sites, own), np.arange(len(own))] = 0.0
-    for start, end in (("dst", "src"), ("src", "dst")):  # a row in the right direction wins
+    for start, end in ((far, near), (near, far)):  # a row in the right direction wins
         rows = pairs[pairs[start].isin(own)]
         matrix[np.searchsorted(sites, rows[end]), np.searchsorted(own, rows[start])] = rows["ms"]
-    return sites, matrix[:, np.searchsorted(own, origins)]
+    return matrix[:, np.searchsorted(own, origins)]
 
 
 def _refuse_two_latencies(
@@ -135,3 +154,9 @@ def _refuse_two_latencies(
         bad = (src == int(pair["src"].iloc[0])) & (dst == int(pair["dst"].iloc[0]))
         fault = "different latencies for the same pair of sites"
         raise table.error(Check(bad, fault, "Keep one value for each.", latency), len(twice))
+
+
+def refuse_unknown_sites(table: Table, bad: Column, count: int) -> None:
+    if count:
+        fault = f"an unknown {table.title('site')}"
+        raise table.error(Check(bad, fault, "Add the site to latencies.", table.raw("site")), count)

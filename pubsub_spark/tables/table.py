@@ -71,8 +71,14 @@ class Table:
     def has(self, ours: str) -> bool:
         return self._find(ours) is not None
 
-    def clashes(self, name: str) -> bool:
-        return _plain(name) in map(_plain, self.names)
+    def refuse_clashes(self, prefix: str, added: Iterable[str]) -> None:
+        """A plan adds columns, and never overwrites one."""
+        own = set(map(_plain, self.names))
+        if taken := [prefix + name for name in added if _plain(prefix + name) in own]:
+            raise InputError(
+                f"{self.name} already has {some(taken)}, which the plan would add. "
+                "Pass a prefix for the new columns, such as prefix='new_'."
+            )
 
     def position(self, ours: str) -> int:
         found = self._find(ours)

@@ -1,5 +1,6 @@
 """The arrays that kernels exchange."""
 
+from itertools import pairwise
 from typing import TypeAlias
 
 import numpy as np
@@ -28,3 +29,10 @@ def ranges(starts: Ints, sizes: Ints) -> Ints:
     """Runs of consecutive numbers, one after another."""
     first = offsets(sizes)
     return np.arange(first[-1]) + np.repeat(starts - first[:-1], sizes)
+
+
+def runs(weights: np.ndarray, most: float) -> list[range]:
+    """Consecutive items, in at least one run. A run passes that weight by one item at most."""
+    starts = np.flatnonzero(np.diff((np.cumsum(weights) - weights) // most)) + 1
+    bounds = [0, *starts.tolist(), len(weights)]
+    return [range(start, stop) for start, stop in pairwise(bounds)]

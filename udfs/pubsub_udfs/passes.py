@@ -1,6 +1,7 @@
 """The UDF bodies that run a function over stored blocks."""
 
 from collections.abc import Callable, Iterator
+from itertools import chain
 from typing import Any, Protocol
 
 import numpy as np
@@ -10,7 +11,7 @@ import pyarrow as pa
 from pubsub_udfs.packing import pack, unpack
 
 Batches = Iterator[pa.RecordBatch]
-BATCH_ROWS = 65_536
+BATCH_ROWS, _BUNDLED_ROWS = 65_536, 1_000_000
 
 
 class Lens(Protocol):
@@ -41,6 +42,36 @@ def builder(function: Callable[..., Any]) -> Callable[[pd.DataFrame], pd.DataFra
         return pd.DataFrame({"number": [number], "block": [pack(block)], "report": [pack(report)]})
 
     return build
+
+
+def bundle(table: int, count: int, batches: Batches) -> Batches:
+    """Rows by their `key`, in one value for each block. Spark then moves bytes, and not rows."""
+    held: list[pa.RecordBatch] = []
+    for batch in chain(batches, [None]):
+        held += [] if batch is None else [batch]
+        if held and (batch is None or sum(map(len, held)) >= _BUNDLED_ROWS):
+            rows, held = pa.Table.from_batches(held).combine_chunks(), []
+            number = rows["key"].to_numpy() % count
+            order = np.argsort(number.astype(np.min_scalar_type(count)), kind="stable")
+            for own, at in enumerate(np.split(order, np.cumsum(np.bincount(number))[:-1])):
+                columns = [pa.array([own]), pa.array([table]), pa.array([_written(rows.take(at))])]
+                yield pa.RecordBatch.from_arrays(columns, ["number", "table", "rows"])
+
+
+def unbundled(
+    function: Callable[..., Any], schemas: list[pa.Schema], number: int, bundles: pd.DataFrame
+) -> Any:
+    tables = [[schema.empty_table()] for schema in schemas]
+    for table, rows in zip(bundles["table"], bundles["rows"], strict=True):
+        tables[table].append(pa.ipc.open_stream(rows).read_all().cast(schemas[table]))
+    return function(number, *map(pa.concat_tables, tables))
+
+
+def _written(table: pa.Table) -> bytes:
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, table.schema) as stream:
+        stream.write_table(table)
+    return sink.getvalue().to_pybytes()
 
 
 def survey(function: Callable[..., Any], kind: type, batches: Batches) -> Batches:

@@ -39,7 +39,7 @@ class Origins(NamedTuple):
             return self.measured[np.minimum(at, len(self.sites) - 1)]
         if self.kind == SPACE:
             return cdist(places, self.places)
-        half_chord = cdist(_on_sphere(places), _on_sphere(self.places))
+        half_chord = cdist(on_sphere(places), on_sphere(self.places))
         np.arcsin(np.minimum(half_chord, 1, out=half_chord), out=half_chord)
         return half_chord * (2 * EARTH_RADIUS_KM / FIBRE_KM_PER_MS)
 
@@ -61,7 +61,7 @@ class Origins(NamedTuple):
         return result
 
 
-def _on_sphere(degrees: Floats) -> Floats:
+def on_sphere(degrees: Floats) -> Floats:
     """Points on a sphere of diameter one."""
     lat, lon = np.radians(degrees).T
     return np.stack([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)], 1) / 2

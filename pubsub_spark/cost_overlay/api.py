@@ -1,0 +1,151 @@
+"""The public functions of overlays of least cost."""
+
+import os
+from collections.abc import Callable
+from typing import NamedTuple
+
+from pubsub_spark.cost_overlay import auto, baselines, exact
+from pubsub_spark.cost_overlay.plan import CostPlan
+from pubsub_spark.cost_overlay.problem import Problem, read_problem, settings
+from pubsub_spark.cost_overlay.scoring import Solution, score
+from pubsub_spark.runtime import options
+from pubsub_spark.runtime.run import Run
+from pubsub_spark.tables.inputs import Frame, Renames, open_tables
+
+
+class Method(NamedTuple):
+    solve: Callable[[Problem], Solution]
+    max_users: int | None
+
+
+METHODS = {
+    "auto": Method(auto.solve, None),
+    "packing": Method(baselines.pack, baselines.MAX_USERS),
+    "clustering": Method(baselines.cluster, baselines.MAX_USERS),
+    "steiner_mixing": Method(baselines.mix, baselines.MAX_USERS),
+    "migration": Method(baselines.migrate, baselines.MAX_USERS),
+    "exact": Method(exact.solve, exact.MAX_USERS),
+    "random": Method(baselines.at_random, baselines.MAX_USERS),
+}
+
+
+def build_cost_overlay(
+    users: Frame,
+    brokers: Frame,
+    publications: Frame,
+    subscriptions: Frame,
+    *,
+    latencies: Frame | None = None,
+    core_price: float = 1.0,
+    core: str = "spanning",
+    prefix: str = "",
+    columns: Renames | None = None,
+    method: str = "auto",
+    seed: int = 0,
+    effort: float = 1.0,
+    time_limit: float | None = None,
+    progress: bool | None = None,
+    scratch: str | os.PathLike[str] | None = None,
+) -> CostPlan:
+    """Attach each user to a broker, and route each channel between brokers, for the least cost.
+
+    A user's traffic is what it publishes, and all that others publish on its channels. It pays
+    the price to its broker, and counts against that broker's capacity. Between brokers, a channel
+    pays for a tree from each that publishes it to those that subscribe. The problem is NP-hard
+    (Zhao and Wu, "On the Construction of the Minimum Cost Content-Based Publish/Subscribe
+    Overlays"). `auto` takes a fixed number of steps and never exceeds a capacity, and
+    `summary.lower_bound` is a proven limit on the cost of any plan.
+
+    Args:
+        users: `id` and a place: `lat` and `lon`, a `location` array, or a `site`.
+        brokers: `id`, a place, `[capacity]`: in units of traffic, and null for no limit.
+        publications: `user`, `channel`, `rate`. Repeated rows add up.
+        subscriptions: `user`, `channel`. `sub_channels` makes both from ranges and a history.
+        latencies: `src`, `dst`, `latency`: the price of a unit of traffic between sites.
+        core_price: Multiplies the prices between brokers.
+        core: "spanning", for trees over just the brokers that need a channel; "steiner", to let
+            others relay it; or "tree", for one acyclic network that all channels share.
+        prefix: Goes before the name of the added column, `broker`.
+        columns: Our column names mapped to yours: `{"publications": {"rate": "bytes"}}`.
+        method: "auto"; the paper's "packing", "clustering", "steiner_mixing" or "migration";
+            "exact", for small cases; or "random".
+        seed: The same rows, options and seed give the same plan, however they are partitioned.
+        effort: Scales the number of steps in the search and the bound.
+        time_limit: Seconds from the start of the call after which the search stops.
+        progress: Whether to draw a bar. By default, only in terminals and notebooks.
+        scratch: A directory for intermediate tables, in place of Spark's own storage.
+
+    Raises:
+        InputError: A table or option is malformed, or the brokers' network is in pieces.
+        InfeasibleError: The users do not fit in the brokers, or one can reach none.
+        LimitError: The input is larger than a stated limit.
+
+    Example:
+        >>> import pubsub_spark as pubsub
+        >>> places = "id string, location array<double>"
+        >>> users = spark.createDataFrame([("ann", [0.0]), ("bob", [6.0])], places)
+        >>> brokers = spark.createDataFrame([("west", [1.0]), ("east", [9.0])], places)
+        >>> sent = spark.createDataFrame([("ann", "news", 2.0)], ["user", "channel", "rate"])
+        >>> heard = spark.createDataFrame([("bob", "news")], ["user", "channel"])
+        >>> plan = pubsub.build_cost_overlay(users, brokers, sent, heard)
+        >>> plan.summary.cost, plan.assignments.where("id = 'bob'").first().broker
+        (12.0, 'west')
+    """
+    solver, chosen = options.choice("method", method, METHODS), settings(core_price, core, prefix)
+    given = {
+        "users": users,
+        "brokers": brokers,
+        "publications": publications,
+        "subscriptions": subscriptions,
+    }
+    spark, tables = open_tables(given, {"latencies": latencies}, columns)
+    with Run(
+        spark, seed=seed, effort=effort, time_limit=time_limit, progress=progress, scratch=scratch
+    ) as run:
+        problem = read_problem(tables, chosen, run, solver.max_users)
+        problem.refuse_overload()
+        solution = solver.solve(problem) if problem.size else Solution(problem.blocks, 0.0)
+        return score(problem, solution, method)
+
+
+def evaluate_cost_overlay(
+    users: Frame,
+    brokers: Frame,
+    publications: Frame,
+    subscriptions: Frame,
+    assignments: Frame,
+    *,
+    latencies: Frame | None = None,
+    core_price: float = 1.0,
+    core: str = "spanning",
+    prefix: str = "",
+    columns: Renames | None = None,
+    seed: int = 0,
+    effort: float = 1.0,
+    time_limit: float | None = None,
+    progress: bool | None = None,
+    scratch: str | os.PathLike[str] | None = None,
+) -> CostPlan:
+    """Score the brokers that users have today, with channels routed as in a built plan.
+
+    A broker over its capacity, a user with no broker and one that cannot reach its own are no
+    errors: `summary.violations` counts those, and `plan.problems` names them. Arguments not listed
+    are those of `build_cost_overlay`; `seed`, `effort` and `time_limit` are for the bound.
+
+    Args:
+        assignments: `id`, `broker`: each user's broker.
+    """
+    chosen = settings(core_price, core, prefix)
+    given = {
+        "users": users,
+        "brokers": brokers,
+        "publications": publications,
+        "subscriptions": subscriptions,
+        "assignments": assignments,
+    }
+    spark, tables = open_tables(given, {"latencies": latencies}, columns)
+    with Run(
+        spark, seed=seed, effort=effort, time_limit=time_limit, progress=progress, scratch=scratch
+    ) as run:
+        problem = read_problem(tables, chosen, run)
+        return score(problem, Solution(problem.blocks, auto.lower_bound(problem)), "evaluated")

@@ -1,0 +1,105 @@
+"""The paper's methods. They take users one by one, so they hold them all on the driver."""
+
+import math
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from pubsub_spark.cost_overlay import excerpts
+from pubsub_spark.cost_overlay.excerpts import Chosen
+from pubsub_spark.cost_overlay.problem import Problem
+from pubsub_spark.cost_overlay.scoring import Solution
+from pubsub_spark.errors import plural, refuse_method_past
+from pubsub_spark.runtime.blocks import Blocks
+from pubsub_spark.runtime.transfer import collect_numbers
+from pubsub_spark.tables import ids
+from pubsub_udfs import chance
+from pubsub_udfs.arrays import Ints, Small
+from pubsub_udfs.cost_overlay import presence, routes
+from pubsub_udfs.cost_overlay.paper import clustering, migration, mixing, packing
+from pubsub_udfs.cost_overlay.presence import Cells
+
+MAX_USERS, MAX_TIES, MAX_CELLS = 2_000_000, 5_000_000, 30_000_000
+# For mixing, a task holds several numbers for each member of a channel and each broker.
+MAX_CHANNEL_CELLS = 10_000_000
+_ROUNDS = 50
+
+
+def pack(problem: Problem) -> Solution:
+    chosen = _everyone(problem, ties=False)
+    return _solution(problem, chosen, packing.pack(chosen.users, _by_id(problem, chosen)))
+
+
+def at_random(problem: Problem) -> Solution:
+    chosen, rng = _everyone(problem, ties=False), chance.generator(problem.run.seed)
+    return _solution(problem, chosen, packing.at_random(chosen.users, np.argsort(chosen.keys), rng))
+
+
+def cluster(problem: Problem) -> Solution:
+    _refuse_many_cells(problem)
+    chosen = _everyone(problem, ties=True)
+    return _solution(problem, chosen, clustering.cluster(chosen.model, _by_id(problem, chosen)))
+
+
+def mix(problem: Problem) -> Solution:
+    """The trees of phase 1 grow in Spark tasks. Phase 3 is the routing that every plan gets."""
+    run, core, brokers = problem.run, problem.core, len(problem.brokers.ids)
+    cells = int(problem.channels.members.max(initial=0)) * brokers
+    refuse_method_past(cells, MAX_CHANNEL_CELLS, "pairs of a broker and a member of one channel")
+    chosen = _everyone(problem, ties=True)
+    parts = Blocks.scatter(run.workspace, mixing.Part, mixing.parts(chosen.model))
+    vote = partial(mixing.vote, problem.brokers.tariff, core.scale * core.reach, core.hop)
+    votes = presence.merged(parts.survey(vote, Cells)).grouped(problem.size, brokers)
+    home = mixing.draw(chosen.users, votes, _by_id(problem, chosen), chance.generator(run.seed))
+    return _solution(problem, chosen, home)
+
+
+def migrate(problem: Problem) -> Solution:
+    """From Algorithm 1's plan, until no broker sees a saving."""
+    _refuse_many_cells(problem)
+    run, chosen = problem.run, _everyone(problem, ties=True)
+    home = _complete(problem, packing.pack(chosen.users, _by_id(problem, chosen)))
+    cost, core = routes.total(chosen.model, problem.core, home)
+    rounds = math.ceil(_ROUNDS * run.effort)
+    for number in range(rounds):
+        if run.out_of_time():
+            break
+        moved = migration.run_round(chosen.model, core.metric, home)
+        after = routes.total(chosen.model, problem.core, moved)
+        # Brokers see neither relays, one-way prices nor a refitted tree, so they can be wrong.
+        if after[0] >= cost:
+            break
+        home, (cost, core) = moved, after
+        run.progress.update("migrating", 0.2 + 0.6 * number / rounds, cost)
+    return _solution(problem, chosen, home)
+
+
+def _everyone(problem: Problem, ties: bool) -> Chosen:
+    if ties:
+        refuse_method_past(int(problem.channels.members.sum()), MAX_TIES, "members of channels")
+    problem.run.progress.update("solving", 0.2)
+    return excerpts.everyone(problem, ties)
+
+
+def _refuse_many_cells(problem: Problem) -> None:
+    cells = len(problem.channels.rate) * len(problem.brokers.ids)
+    refuse_method_past(cells, MAX_CELLS, "pairs of a channel and a broker")
+
+
+def _by_id(problem: Problem, chosen: Chosen) -> Ints:
+    rows = problem.users.frame.select(problem.key.alias("key"), problem.id.alias("id"))
+    ordered = rows.orderBy(*ids.id_order_columns(rows["id"])).select("key")
+    keys = collect_numbers(ordered, MAX_USERS, "users")["key"]
+    return pd.Index(chosen.keys).get_indexer(pd.Index(keys))
+
+
+def _complete(problem: Problem, home: Small) -> Small:
+    if left := int((home < 0).sum()):
+        what = f"This method found no room for {plural(left, 'user')}"
+        raise problem.infeasible(what, "Add capacity, or use method='auto', which packs tighter.")
+    return home
+
+
+def _solution(problem: Problem, chosen: Chosen, home: Small) -> Solution:
+    return Solution(chosen.put(problem.blocks, _complete(problem, home)))

@@ -1,0 +1,89 @@
+"""Bringing users to the driver, and their brokers back to the blocks."""
+
+import math
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from pubsub_spark.cost_overlay.problem import Problem
+from pubsub_spark.runtime.blocks import Blocks
+from pubsub_udfs.arrays import Flags, Ints, Small
+from pubsub_udfs.cost_overlay import excerpt
+from pubsub_udfs.cost_overlay.block import Block
+from pubsub_udfs.cost_overlay.bound.proof import HEARD_PER_BROKER
+from pubsub_udfs.cost_overlay.excerpt import Choice, Done, Excerpt
+from pubsub_udfs.cost_overlay.model import Crowd, Model
+
+# Up to this many users are all chosen. Of more, a sample of so many is.
+SAMPLE = 20_000
+# The most members of channels that are searched, and subscribers of others for the bound.
+SEARCHED_TIES, _SAMPLED_TIES = 5_000_000, 500_000
+# With more subscribers for each broker, no choice of a few users changes a channel's tree.
+BROAD = 50
+_STAND_INS = 60_000
+# A heavier user, as a part of a block's mean load, might not fit in a block's share of a broker.
+_HEAVY = 0.05
+
+
+class Chosen(NamedTuple):
+    choice: Choice
+    model: Model
+    keys: Ints
+    sizes: dict[int, int]  # of each block
+
+    @property
+    def whole(self) -> Flags:
+        """The channels of which the model has every member."""
+        return self.choice.part >= 1
+
+    @property
+    def users(self) -> Crowd:
+        return self.model.crowd.take(slice(len(self.keys)))
+
+    @property
+    def stand_ins(self) -> Crowd:
+        return self.model.crowd.take(slice(len(self.keys), None))
+
+    def put(self, blocks: Blocks[Block], home: Small) -> Blocks[Block]:
+        homes = np.split(home.astype(np.int16), np.cumsum(list(self.sizes.values()))[:-1])
+        by_block = dict(zip(self.sizes, homes, strict=True))
+        return blocks.update(partial(excerpt.put, self.choice, by_block), Done)[0]
+
+
+def everyone(problem: Problem, ties: bool) -> Chosen:
+    return _fetch(problem, Choice(np.full(len(problem.channels.rate), float(ties)), 2.0, 0.0, 1.0))
+
+
+def for_search(problem: Problem) -> Chosen:
+    """The members of narrow channels, heavy users, and a sample; with stand-ins for the rest."""
+    channels, brokers = problem.channels, len(problem.brokers.ids)
+    costly = (
+        (channels.rate * problem.core.scale > 0) & (channels.listeners > 0) & (channels.members > 1)
+    )
+    narrow = costly & ((channels.listeners <= BROAD * brokers) | (problem.size <= SAMPLE))
+    # A tree over n places is about the root of n long.
+    whole = _best(
+        narrow, channels.rate / np.sqrt(channels.members), channels.members, SEARCHED_TIES
+    )
+    heard = np.minimum(channels.listeners // 2, HEARD_PER_BROKER * brokers)
+    sampled = _best(costly & ~whole, channels.rate, heard, _SAMPLED_TIES)
+    part = np.where(whole, 1.0, sampled * heard / np.maximum(1, channels.listeners))
+    demand = problem.demand or math.inf
+    heavy = _HEAVY * demand / (brokers * problem.blocks.count)
+    return _fetch(problem, Choice(part, 1.001 * SAMPLE / problem.size, heavy, demand / _STAND_INS))
+
+
+def _best(allowed: Flags, worth: np.ndarray, size: Ints, most: int) -> Flags:
+    order = np.flatnonzero(allowed & (size <= most))
+    order = order[np.argsort(-worth[order], kind="stable")]
+    best = np.zeros(len(allowed), bool)
+    best[order[np.cumsum(size[order]) <= most]] = True
+    return best
+
+
+def _fetch(problem: Problem, choice: Choice) -> Chosen:
+    parts = problem.blocks.survey(partial(excerpt.take, choice), Excerpt)
+    model = excerpt.model_of(parts, problem.brokers.tariff, problem.capacity, problem.channels.rate)
+    keys = np.concatenate([part.key for part in parts])
+    return Chosen(choice, model, keys, {part.number: len(part.key) for part in parts})

@@ -1,0 +1,148 @@
+"""The one evaluator: from any method's brokers, or the user's own, to a plan."""
+
+import math
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
+from pyspark.sql.types import DataType, DoubleType, LongType
+
+from pubsub_spark.cost_overlay.brokers import Brokers
+from pubsub_spark.cost_overlay.plan import CostPlan, CostSummary
+from pubsub_spark.cost_overlay.problem import Problem
+from pubsub_spark.plans.summary import gap
+from pubsub_spark.runtime.blocks import Blocks
+from pubsub_spark.runtime.snapshots import Workspace
+from pubsub_spark.runtime.transfer import from_arrow, from_rows
+from pubsub_udfs.arrays import Flags, Floats, Ints
+from pubsub_udfs.cost_overlay import block, presence, routes
+from pubsub_udfs.cost_overlay.block import Block, Tally
+from pubsub_udfs.cost_overlay.core import Core
+from pubsub_udfs.cost_overlay.model import Ties
+from pubsub_udfs.cost_overlay.routes import Traffic
+
+_ROUNDING = 1e-9
+_ARCS_PER_BLOCK = 1_000_000
+
+
+class Solution(NamedTuple):
+    """What a method returns."""
+
+    blocks: Blocks[Block]  # with each user's broker
+    lower_bound: float | None = None
+
+
+def score(problem: Problem, solution: Solution, method: str) -> CostPlan:
+    run, brokers, channels = problem.run, problem.brokers, problem.channels
+    run.progress.update("scoring", 0.85)
+    tallies = solution.blocks.survey(partial(block.tally, brokers.tariff), Tally)
+    cells = presence.merged([own.cells for own in tallies])
+    where = cells.grouped(len(channels.rate), len(brokers.ids))
+    traffic = routes.traffic(problem.core, where)
+    users, load = (
+        np.sum([own.users for own in tallies], 0),
+        np.sum([own.load for own in tallies], 0),
+    )
+    with np.errstate(divide="ignore", invalid="ignore"):
+        utilization = np.where(load > 0, load / brokers.capacity, 0.0)
+    over = utilization > 1 + _ROUNDING
+    counts = {
+        "over_capacity": int(over.sum()),
+        "unassigned": sum(own.unassigned for own in tallies),
+        "unreachable": sum(own.unreachable for own in tallies),
+    }
+    violations = {kind: count for kind, count in counts.items() if count}
+
+    seated = _seated(problem, solution)
+    tables = {
+        "assignments": seated.select(
+            *problem.users.own_columns(), F.col("id").alias(f"{problem.prefix}broker")
+        ),
+        "links": _links(run.spark, brokers, traffic),
+        "loads": _loads(run.spark, brokers, users, load, utilization),
+        "problems": _problems(problem, seated, over),
+        "brokers": from_rows(run.spark, [(own,) for own in brokers.ids], id=brokers.id_type),
+    }
+    access = math.fsum(own.access for own in tallies)
+    cost, bound = access + traffic.cost, solution.lower_bound
+    if bound is not None and math.isclose(bound, cost, rel_tol=1e-8):
+        bound = cost  # or rounding might put it above
+    summary = CostSummary(
+        method=method,
+        lower_bound=bound,
+        gap=None if violations else gap(cost, bound),
+        violations=violations,
+        stopped_early=run.stopped_early,
+        cost=cost,
+        access_cost=access,
+        core_cost=traffic.cost,
+        peak_utilization=float(utilization.max()),
+        seconds=run.seconds,
+    )
+    workspace = run.workspace.hand_over([seated])
+    list_routes = partial(
+        _routes, workspace, brokers, traffic.core, where, channels.names, channels.type
+    )
+    return CostPlan(summary, tables, workspace, {"routes": list_routes})
+
+
+def _seated(problem: Problem, solution: Solution) -> DataFrame:
+    """A snapshot of the users, with the columns of `block.Seats` and their broker's `id`."""
+    seats = partial(block.seats, problem.brokers.tariff)
+    rows = solution.blocks.rows(seats, block.Seats, block.SEATS_SCHEMA)
+    joined = problem.users.frame.withColumn("key", problem.key).join(rows, "key")
+    names = problem.brokers.numbered(problem.run.spark).toDF("home", "id")
+    return problem.run.workspace.snapshot(joined.join(names, "home", "left").drop("key"))
+
+
+def _links(spark: SparkSession, brokers: Brokers, traffic: Traffic) -> DataFrame:
+    both = traffic.flow + traffic.flow.T
+    rows = [(brokers.ids[a], brokers.ids[b], float(both[a, b])) for a, b in traffic.links]
+    return from_rows(spark, rows, src=brokers.id_type, dst=brokers.id_type, traffic=DoubleType())
+
+
+def _loads(
+    spark: SparkSession, brokers: Brokers, users: Ints, load: Floats, utilization: Floats
+) -> DataFrame:
+    capacity = [own if math.isfinite(own) else None for own in brokers.capacity.tolist()]
+    columns = brokers.ids, users.tolist(), load.tolist(), capacity, utilization.tolist()
+    return from_rows(
+        spark,
+        list(zip(*columns, strict=True)),
+        broker=brokers.id_type,
+        users=LongType(),
+        traffic=DoubleType(),
+        capacity=DoubleType(),
+        utilization=DoubleType(),
+    )
+
+
+def _problems(problem: Problem, seated: DataFrame, over: Flags) -> DataFrame:
+    kind = F.when(F.col("home") < 0, "unassigned").when(F.col("unreachable"), "unreachable")
+    users = seated.select(kind, problem.users.raw("id"), "id").toDF("kind", "id", "broker")
+    brokers = problem.brokers.numbered(problem.run.spark)
+    full = brokers.where(F.col("number").isin(np.flatnonzero(over).tolist()))
+    return users.where("kind is not null").union(
+        full.select(F.lit("over_capacity"), F.lit(None), "id")
+    )
+
+
+def _routes(
+    workspace: Workspace, brokers: Brokers, core: Core, where: Ties, names: pa.Array, kind: DataType
+) -> DataFrame:
+    """There are up to a row for each channel and pair of brokers, so tasks list them."""
+    spark, stretches = workspace.spark, routes.stretches(where, where.sizes**2, _ARCS_PER_BLOCK)
+    parts = Blocks.scatter(workspace, routes.Stretch, stretches)
+    arcs = parts.rows(partial(routes.arcs, core), routes.Arcs, routes.SCHEMA)
+    published = np.flatnonzero(np.bincount(where.owners[where.rate > 0], minlength=len(names)))
+    titles = pa.table({"channel": published, "name": names.take(published).cast(pa.string())})
+    arcs = arcs.join(F.broadcast(from_arrow(spark, titles)), "channel")
+    ends = "source", "src", "dst"
+    for end in ends:
+        arcs = arcs.join(brokers.numbered(spark).toDF(end, f"{end}_id"), end)
+    return arcs.select(F.col("name").cast(kind), *(f"{end}_id" for end in ends)).toDF(
+        "channel", *ends
+    )

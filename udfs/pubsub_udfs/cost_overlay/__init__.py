@@ -1,0 +1,1 @@
+"""Kernels for overlays of least cost, whose users both publish and subscribe."""

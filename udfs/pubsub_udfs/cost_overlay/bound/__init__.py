@@ -1,0 +1,1 @@
+"""A proven lower bound, whose by-product is a good first plan."""

@@ -1,0 +1,115 @@
+"""The network among brokers, and the tree that a set of them gets."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pubsub_udfs.arrays import Flags, Floats, Ints, Small
+from pubsub_udfs.compiled import helper, inlined, kernel, wide
+from pubsub_udfs.cost_overlay import spans
+from pubsub_udfs.cost_overlay.spans import Metric, Span
+
+SPANNING, STEINER, TREE = range(3)
+
+
+class Core(NamedTuple):
+    kind: int
+    scale: float  # by which all prices here are multiplied
+    price: Floats  # from each broker to each; infinite without a link
+    link: Floats  # the mean of both ways, by which trees are chosen
+    reach: Floats  # the cheapest paths over those
+    hop: Small  # the first step of each
+
+    @property
+    def metric(self) -> Metric:
+        """Relays are seen only where they shorten a path, or on a single tree."""
+        direct = np.isfinite(self.link) & (self.kind == SPANNING)
+        single = self.kind == TREE and np.isfinite(self.link).sum() < 3 * len(self.link)
+        return Metric(self.scale * np.where(direct, self.link, self.reach), bool(single))
+
+    @property
+    def floor(self) -> Floats:
+        """Symmetric prices that obey the triangle inequality, and that no path undercuts."""
+        even = (self.price == self.link).all()
+        return self.scale * (
+            self.reach if even else _paths(np.minimum(self.price, self.price.T))[0]
+        )
+
+    def only(self, ends: Ints) -> "Core":
+        """With just these links."""
+        kept = np.eye(len(self.link), dtype=bool)
+        kept[ends[:, 0], ends[:, 1]] = True
+        return make_core(self.kind, self.scale, np.where(kept | kept.T, self.price, np.inf))
+
+
+def make_core(kind: int, scale: float, price: Floats) -> Core:
+    price = np.where(np.isinf(price + price.T), np.inf, price).copy()
+    np.fill_diagonal(price, 0)  # a broker does not send to itself
+    link = (price + price.T) / 2
+    return Core(kind, scale, price, link, *_paths(link))
+
+
+@kernel
+def _paths(link: Floats) -> tuple[Floats, Small]:
+    """Floyd and Warshall's. A detour must save more than rounding could."""
+    reach, hop = link.copy(), np.empty(link.shape, np.int32)
+    for start in range(len(link)):
+        for end in range(len(link)):
+            hop[start, end] = end
+    for via in range(len(link)):
+        for start in range(len(link)):
+            head, step = reach[start, via], hop[start, via]
+            for end in range(len(link)):
+                if (head + reach[via, end]) * (1 + 1e-13) < reach[start, end]:
+                    reach[start, end], hop[start, end] = head + reach[via, end], step
+    return reach, hop
+
+
+@helper
+def connect(core: Core, span: Span, count: int, wanted: Flags, listed: Flags) -> int:
+    """Span the listed brokers, which are `wanted`, and return how many there are with relays.
+
+    `listed` is scratch. A relay that is left as a leaf has a negative parent.
+    """
+    if core.kind == SPANNING and spans.prim(core.link, span, count) < np.inf:
+        return count
+    if core.kind == STEINER and count > 2:
+        count = _add_junctions(core, span, count, listed)
+    spans.prim(core.reach, span, count)
+    _mark(listed, span, count)
+    for at in range(1, count):
+        here, end = span.brokers[span.parent[at]], span.brokers[at]
+        while here != end:
+            here = core.hop[here, end]
+            if not listed[here]:
+                listed[here], span.brokers[count], count = True, here, count + 1
+    spans.prim(core.link, span, count)
+    for at in range(count):
+        listed[at] = wanted[span.brokers[at]]
+    for at in range(count - 1, 0, -1):
+        listed[span.parent[at]] |= listed[at]
+        span.parent[at] = span.parent[at] if listed[at] else -1
+    return count
+
+
+@inlined
+def _add_junctions(core: Core, span: Span, count: int, listed: Flags) -> int:
+    """Iterated 1-Steiner: add the broker that shortens the tree most, while one does."""
+    _mark(listed, span, count)
+    while True:
+        best, least = -1, spans.prim(core.reach, span, count) * (1 - 1e-12)
+        for broker in range(len(listed)):
+            weight = np.inf if listed[broker] else spans.prim_with(core.reach, span, count, broker)
+            if weight < least:
+                best, least = broker, weight
+        if best < 0:
+            return count
+        listed[best], span.brokers[count], count = True, best, wide(count + 1)
+
+
+@helper
+def _mark(listed: Flags, span: Span, count: int) -> None:
+    for broker in range(len(listed)):
+        listed[broker] = False
+    for broker in span.brokers[:count]:
+        listed[broker] = True

@@ -1,0 +1,134 @@
+"""Section IV-C: each broker redirects its heaviest users, on what a broker can know.
+
+That is its own users' channels, rates and prices, the prices between brokers, which brokers
+subscribe to each channel, and how much arrives on those that it does. It does not know where that
+was published, so it takes the worst broker for the source. A move then never raises the cost.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pubsub_udfs.arrays import Floats, Ints, Small
+from pubsub_udfs.compiled import helper, inlined, kernel, wide
+from pubsub_udfs.cost_overlay import access, spans
+from pubsub_udfs.cost_overlay.model import Model, sums
+from pubsub_udfs.cost_overlay.paper.packing import admits
+from pubsub_udfs.cost_overlay.spans import Metric, Span
+from pubsub_udfs.references import by_reference
+
+# The part of its users that a broker may redirect in one round.
+_QUOTA = 0.1
+
+
+class _Network(NamedTuple):
+    model: Model
+    metric: Metric
+    home: Small
+    load: Floats
+    listeners: Small  # for each channel, at each broker
+    rate: Floats  # likewise. A broker reads only its own.
+    span: Span
+    before: Floats  # scratch: a channel's tree from each broker
+    after: Floats
+    change: Floats  # scratch: at worst, by the move to each broker
+
+
+def run_round(model: Model, metric: Metric, home: Small) -> Small:
+    """Brokers act in turn, since two moves that each save may together cost."""
+    crowd, ties, shape = model.crowd, model.by_user, (len(model.rate), len(metric.price))
+    cells = ties.other * np.int64(shape[1]) + home[ties.owners]
+    listeners, rate = (
+        sums(cells, own, shape[0] * shape[1]).reshape(shape) for own in (ties.listens, ties.rate)
+    )
+    tallies = listeners.astype(np.int32), rate, spans.allocate(shape[1])
+    network = _Network(
+        model, metric, home.copy(), crowd.load(home), *tallies, *np.zeros((3, shape[1]))
+    )
+    order = np.lexsort((-crowd.traffic, home))
+    for users in np.split(order, np.flatnonzero(np.diff(home[order])) + 1):
+        _redirect(network, users, max(1, int(_QUOTA * len(users))))
+    return network.home
+
+
+@kernel
+def _redirect(whole: _Network, users: Ints, quota: int) -> None:
+    network = by_reference(whole)
+    for user in users:
+        target = _best(network, user) if quota else -1
+        if target >= 0:
+            _move(network, user, target)
+            quota -= 1
+
+
+@inlined
+def _best(network: _Network, user: int) -> int:
+    crowd, ties, here = network.model.crowd, network.model.by_user, wide(network.home[user])
+    now, traffic = access.price(crowd.tariff, crowd.spots, user, here), crowd.traffic[user]
+    stake = 0.0
+    for tie in range(ties.first[user], ties.first[user + 1]):
+        if network.listeners[ties.other[tie], here] == ties.listens[tie]:
+            stake += network.model.rate[ties.other[tie]] if ties.listens[tie] else ties.rate[tie]
+    for there in range(len(network.load)):
+        network.change[there] = np.inf
+        if there != here and admits(crowd, network.load, user, there):
+            extra = traffic * (access.price(crowd.tariff, crowd.spots, user, there) - now)
+            # The core saves no more than what only this user needs, along the direct link.
+            if extra < stake * network.metric.price[here, there]:
+                network.change[there] = extra
+    for tie in range(ties.first[user], ties.first[user + 1]):
+        _add_channel(network, tie, here)
+    best = int(np.argmin(network.change))
+    return best if network.change[best] < -1e-9 * traffic * now else -1
+
+
+@inlined
+def _add_channel(network: _Network, tie: int, here: int) -> None:
+    ties, known = network.model.by_user, False
+    channel, own, listens = wide(ties.other[tie]), ties.rate[tie], ties.listens[tie]
+    listeners, before, after = network.listeners[channel], network.before, network.after
+    for there in range(len(listeners)):
+        if network.change[there] == np.inf or (listeners[here] > listens and listeners[there]):
+            continue
+        if not known:
+            _weigh_from_each(network, listeners, before)
+            known = True
+        if not listens:
+            network.change[there] += own * (before[there] - before[here])
+            continue
+        listeners[here], listeners[there] = listeners[here] - 1, listeners[there] + 1
+        _weigh_from_each(network, listeners, after)
+        listeners[here], listeners[there] = listeners[here] + 1, listeners[there] - 1
+        worst, local = -np.inf, network.rate[channel, here]
+        for source in range(len(listeners)):
+            if source != here:
+                worst = max(worst, after[source] - before[source])
+        network.change[there] += (
+            own * (after[there] - before[here])
+            + (local - own) * (after[here] - before[here])
+            + (network.model.rate[channel] - local) * worst
+        )
+
+
+@helper
+def _weigh_from_each(network: _Network, listeners: Small, weights: Floats) -> None:
+    span, count = network.span, 0
+    for broker in range(len(listeners)):
+        if listeners[broker]:
+            span.brokers[count], count = broker, count + 1
+    weight = spans.weigh(network.metric, span, wide(count))
+    for broker in range(len(listeners)):
+        weights[broker] = weight
+        if count and not listeners[broker]:
+            weights[broker] = spans.weigh_with(network.metric, span, wide(count), weight, broker)
+
+
+@inlined
+def _move(network: _Network, user: int, there: int) -> None:
+    ties, here = network.model.by_user, network.home[user]
+    for broker, sign in ((wide(here), -1), (there, 1)):
+        network.load[broker] += sign * network.model.crowd.traffic[user]
+        for tie in range(ties.first[user], ties.first[user + 1]):
+            network.listeners[ties.other[tie], broker] += sign * ties.listens[tie]
+            network.rate[ties.other[tie], broker] += sign * ties.rate[tie]
+    network.home[user] = there

@@ -1,0 +1,41 @@
+"""Where each channel is published and heard, which is all that the core's cost depends on."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pubsub_udfs.arrays import Flags, Floats, Ints, Small, offsets
+from pubsub_udfs.cost_overlay.model import Model, Ties, sums
+
+
+class Cells(NamedTuple):
+    cell: Ints  # a channel, or for votes a user, times the number of brokers; plus a broker
+    rate: Floats
+    listens: Flags
+
+    def grouped(self, owners: int, brokers: int) -> Ties:
+        owner, broker = np.divmod(self.cell, brokers)
+        first = offsets(np.bincount(owner, minlength=owners))
+        return Ties(first, broker.astype(np.int32), self.rate, self.listens)
+
+
+def of(by_user: Ties, home: Small, brokers: int) -> Cells:
+    """Users without a broker are left out."""
+    broker = home.repeat(by_user.sizes)
+    cells = Cells(by_user.other * np.int64(brokers) + broker, by_user.rate, by_user.listens)
+    return merged([cells if (home >= 0).all() else Cells(*(own[broker >= 0] for own in cells))])
+
+
+def in_model(model: Model, home: Small) -> Ties:
+    brokers = len(model.crowd.capacity)
+    return of(model.by_user, home, brokers).grouped(len(model.rate), brokers)
+
+
+def merged(parts: list[Cells]) -> Cells:
+    cell, rate, listens = map(np.concatenate, zip(*parts, strict=True))
+    if cell.max(initial=0) < 2 * len(cell):  # counting is then quicker than sorting
+        used = np.bincount(cell) > 0
+        known, place = np.flatnonzero(used), (np.cumsum(used) - 1)[cell]
+    else:
+        known, place = np.unique(cell, return_inverse=True)
+    return Cells(known, sums(place, rate, len(known)), sums(place, listens, len(known)) > 0)

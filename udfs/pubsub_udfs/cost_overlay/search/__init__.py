@@ -1,0 +1,1 @@
+"""Simulated annealing on the true cost."""
