@@ -4,28 +4,31 @@ import os
 from collections.abc import Callable
 from typing import NamedTuple
 
-from pubsub_spark.cost_overlay import auto, baselines, exact
+from pubsub_spark.cost_overlay import auto, baselines, exact, excerpts, refusals
+from pubsub_spark.cost_overlay.excerpts import Chosen
 from pubsub_spark.cost_overlay.plan import CostPlan
 from pubsub_spark.cost_overlay.problem import Problem, read_problem, settings
 from pubsub_spark.cost_overlay.scoring import Solution, score
 from pubsub_spark.runtime import options
 from pubsub_spark.runtime.run import Run
 from pubsub_spark.tables.inputs import Frame, Renames, open_tables
+from pubsub_udfs.cost_overlay.excerpt import Choice
 
 
 class Method(NamedTuple):
-    solve: Callable[[Problem], Solution]
-    max_users: int | None
+    solve: Callable[[Problem, Chosen], Solution]
+    choose: Callable[[Problem], Choice]  # what it needs on the driver
+    max_users: int | None = baselines.MAX_USERS
 
 
 METHODS = {
-    "auto": Method(auto.solve, None),
-    "packing": Method(baselines.pack, baselines.MAX_USERS),
-    "clustering": Method(baselines.cluster, baselines.MAX_USERS),
-    "steiner_mixing": Method(baselines.mix, baselines.MAX_USERS),
-    "migration": Method(baselines.migrate, baselines.MAX_USERS),
-    "exact": Method(exact.solve, exact.MAX_USERS),
-    "random": Method(baselines.at_random, baselines.MAX_USERS),
+    "auto": Method(auto.solve, excerpts.for_search, None),
+    "packing": Method(baselines.pack, excerpts.everyone),
+    "clustering": Method(baselines.cluster, baselines.with_tallies),
+    "steiner_mixing": Method(baselines.mix, baselines.with_paths),
+    "migration": Method(baselines.migrate, baselines.with_tallies),
+    "exact": Method(exact.solve, exact.choose, exact.MAX_USERS),
+    "random": Method(baselines.at_random, excerpts.everyone),
 }
 
 
@@ -91,7 +94,7 @@ def build_cost_overlay(
         >>> plan.summary.cost, plan.assignments.where("id = 'bob'").first().broker
         (12.0, 'west')
     """
-    solver, chosen = options.choice("method", method, METHODS), settings(core_price, core, prefix)
+    solver, model = options.choice("method", method, METHODS), settings(core_price, core, prefix)
     given = {
         "users": users,
         "brokers": brokers,
@@ -102,9 +105,10 @@ def build_cost_overlay(
     with Run(
         spark, seed=seed, effort=effort, time_limit=time_limit, progress=progress, scratch=scratch
     ) as run:
-        problem = read_problem(tables, chosen, run, solver.max_users)
-        problem.refuse_overload()
-        solution = solver.solve(problem) if problem.size else Solution(problem.blocks, 0.0)
+        problem = read_problem(tables, model, run, solver.max_users)
+        chosen = excerpts.fetch(problem, solver.choose(problem))
+        refusals.refuse_overload(problem, chosen.excerpt)
+        solution = solver.solve(problem, chosen) if problem.size else Solution(problem.blocks, 0.0)
         return score(problem, solution, method)
 
 
@@ -135,7 +139,7 @@ def evaluate_cost_overlay(
     Args:
         assignments: `id`, `broker`: each user's broker.
     """
-    chosen = settings(core_price, core, prefix)
+    model = settings(core_price, core, prefix)
     given = {
         "users": users,
         "brokers": brokers,
@@ -147,5 +151,6 @@ def evaluate_cost_overlay(
     with Run(
         spark, seed=seed, effort=effort, time_limit=time_limit, progress=progress, scratch=scratch
     ) as run:
-        problem = read_problem(tables, chosen, run)
-        return score(problem, Solution(problem.blocks, auto.lower_bound(problem)), "evaluated")
+        problem = read_problem(tables, model, run)
+        bound = auto.lower_bound(problem, excerpts.fetch(problem, excerpts.for_search(problem)))
+        return score(problem, Solution(problem.blocks, bound), "evaluated")

@@ -9,21 +9,19 @@ from functools import partial
 
 import numpy as np
 
-from pubsub_spark.cost_overlay import excerpts
+from pubsub_spark.cost_overlay import refusals
 from pubsub_spark.cost_overlay.excerpts import Chosen
 from pubsub_spark.cost_overlay.problem import Problem
 from pubsub_spark.cost_overlay.scoring import Solution
 from pubsub_udfs.arrays import Floats, Small
 from pubsub_udfs.cost_overlay import excerpt, seating, tolls
 from pubsub_udfs.cost_overlay.bound.proof import Proof, prove
-from pubsub_udfs.cost_overlay.excerpt import Leftovers, Seated
+from pubsub_udfs.cost_overlay.excerpt import Leftovers, Rest
 from pubsub_udfs.cost_overlay.search import schedule
 
 
-def solve(problem: Problem) -> Solution:
+def solve(problem: Problem, chosen: Chosen) -> Solution:
     run = problem.run
-    run.progress.update("tolls", 0.15)
-    chosen = excerpts.for_search(problem)
     first, model = tolls.solve(chosen.model.crowd), chosen.model
 
     def tick(done: float, cost: float) -> None:
@@ -36,31 +34,27 @@ def solve(problem: Problem) -> Solution:
 
     run.progress.update("seating", 0.8)
     blocks = problem.blocks
-    rest: list[Seated] = []
+    rest: list[Rest] = []
     if len(home) < problem.size:
         room = np.maximum(0, problem.capacity - chosen.users.load(home))
         demand = problem.demand - chosen.users.traffic.sum()
-        left = Leftovers(
-            problem.brokers.tariff, room, problem.capacity, demand, first, proof.charge
-        )
-        blocks, rest = blocks.update(partial(excerpt.seat, chosen.choice, left), Seated)
+        left = Leftovers(room, demand, first, proof.charge)
+        blocks, rest = blocks.update(partial(excerpt.seat, chosen.choice, left), Rest)
     home = _fitted(problem, chosen, home, first.charge, rest)
     return Solution(chosen.put(blocks, home), _bound(problem, chosen, proof, rest))
 
 
-def lower_bound(problem: Problem) -> float | None:
+def lower_bound(problem: Problem, chosen: Chosen) -> float | None:
     """Without a search. There is none if it is plain that no plan fits."""
-    if not problem.may_fit:
+    if not refusals.may_fit(problem, chosen.excerpt):
         return None
-    if not problem.demand:
-        return 0.0
     problem.run.progress.update("bounding", 0.3)
-    chosen, rest = excerpts.for_search(problem), []
+    rest = []
     with _proving(problem, chosen, tolls.solve(chosen.model.crowd).charge) as proving:
         proof = proving.result()
     if len(chosen.keys) < problem.size:
-        paid = partial(excerpt.paid_by_rest, chosen.choice, problem.brokers.tariff, proof.charge)
-        rest = problem.blocks.survey(paid, Seated)
+        paid = partial(excerpt.paid_by_rest, chosen.choice, proof.charge)
+        rest = problem.blocks.survey(paid, Rest)
     return _bound(problem, chosen, proof, rest)
 
 
@@ -79,19 +73,20 @@ def _proving(problem: Problem, chosen: Chosen, charge: Floats) -> Iterator[Futur
             ended.set()
 
 
-def _bound(problem: Problem, chosen: Chosen, proof: Proof, rest: list[Seated]) -> float:
+def _bound(problem: Problem, chosen: Chosen, proof: Proof, rest: list[Rest]) -> float:
     """The stand-ins only served to find the tolls. What the real users pay replaces theirs."""
     paid = math.fsum(own.paid for own in rest) - tolls.least_paid(chosen.stand_ins, proof.charge)
     return max(0.0, proof.bound(problem.capacity) + paid)
 
 
 def _fitted(
-    problem: Problem, chosen: Chosen, home: Small, charge: Floats, rest: list[Seated]
+    problem: Problem, chosen: Chosen, home: Small, charge: Floats, rest: list[Rest]
 ) -> Small:
     crowd = chosen.users._replace(capacity=problem.capacity - sum(own.load for own in rest))
     if not crowd.fits(home) and rest:
         home = seating.fitted(crowd, charge, home, problem.run.seed)
     found = home if crowd.fits(home) else seating.by_program(crowd)
     if found is None or not crowd.fits(found):
-        raise problem.infeasible("No way was found to pack whole users into the brokers they reach")
+        what = "No way was found to pack whole users into the brokers that they reach"
+        raise refusals.no_room(problem, what, "Add capacity, or cut traffic.")
     return found

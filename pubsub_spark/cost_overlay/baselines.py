@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from pubsub_spark.cost_overlay import excerpts
+from pubsub_spark.cost_overlay import excerpts, refusals
 from pubsub_spark.cost_overlay.excerpts import Chosen
 from pubsub_spark.cost_overlay.problem import Problem
 from pubsub_spark.cost_overlay.scoring import Solution
@@ -17,6 +17,7 @@ from pubsub_spark.tables import ids
 from pubsub_udfs import chance
 from pubsub_udfs.arrays import Ints, Small
 from pubsub_udfs.cost_overlay import presence, routes
+from pubsub_udfs.cost_overlay.excerpt import Choice
 from pubsub_udfs.cost_overlay.paper import clustering, migration, mixing, packing
 from pubsub_udfs.cost_overlay.presence import Cells
 
@@ -26,28 +27,39 @@ MAX_CHANNEL_CELLS = 10_000_000
 _ROUNDS = 50
 
 
-def pack(problem: Problem) -> Solution:
-    chosen = _everyone(problem, ties=False)
+def with_ties(problem: Problem) -> Choice:
+    refuse_method_past(int(problem.channels.members.sum()), MAX_TIES, "members of channels")
+    return excerpts.everyone(problem, ties=True)
+
+
+def with_tallies(problem: Problem) -> Choice:
+    cells = len(problem.channels.rate) * len(problem.brokers.ids)
+    refuse_method_past(cells, MAX_CELLS, "pairs of a channel and a broker")
+    return with_ties(problem)
+
+
+def with_paths(problem: Problem) -> Choice:
+    cells = int(problem.channels.members.max(initial=0)) * len(problem.brokers.ids)
+    refuse_method_past(cells, MAX_CHANNEL_CELLS, "pairs of a broker and a member of one channel")
+    return with_ties(problem)
+
+
+def pack(problem: Problem, chosen: Chosen) -> Solution:
     return _solution(problem, chosen, packing.pack(chosen.users, _by_id(problem, chosen)))
 
 
-def at_random(problem: Problem) -> Solution:
-    chosen, rng = _everyone(problem, ties=False), chance.generator(problem.run.seed)
-    return _solution(problem, chosen, packing.at_random(chosen.users, np.argsort(chosen.keys), rng))
+def at_random(problem: Problem, chosen: Chosen) -> Solution:
+    order, rng = np.argsort(chosen.keys), chance.generator(problem.run.seed)
+    return _solution(problem, chosen, packing.at_random(chosen.users, order, rng))
 
 
-def cluster(problem: Problem) -> Solution:
-    _refuse_many_cells(problem)
-    chosen = _everyone(problem, ties=True)
+def cluster(problem: Problem, chosen: Chosen) -> Solution:
     return _solution(problem, chosen, clustering.cluster(chosen.model, _by_id(problem, chosen)))
 
 
-def mix(problem: Problem) -> Solution:
+def mix(problem: Problem, chosen: Chosen) -> Solution:
     """The trees of phase 1 grow in Spark tasks. Phase 3 is the routing that every plan gets."""
     run, core, brokers = problem.run, problem.core, len(problem.brokers.ids)
-    cells = int(problem.channels.members.max(initial=0)) * brokers
-    refuse_method_past(cells, MAX_CHANNEL_CELLS, "pairs of a broker and a member of one channel")
-    chosen = _everyone(problem, ties=True)
     parts = Blocks.scatter(run.workspace, mixing.Part, mixing.parts(chosen.model))
     vote = partial(mixing.vote, problem.brokers.tariff, core.scale * core.reach, core.hop)
     votes = presence.merged(parts.survey(vote, Cells)).grouped(problem.size, brokers)
@@ -55,10 +67,9 @@ def mix(problem: Problem) -> Solution:
     return _solution(problem, chosen, home)
 
 
-def migrate(problem: Problem) -> Solution:
+def migrate(problem: Problem, chosen: Chosen) -> Solution:
     """From Algorithm 1's plan, until no broker sees a saving."""
-    _refuse_many_cells(problem)
-    run, chosen = problem.run, _everyone(problem, ties=True)
+    run = problem.run
     home = _complete(problem, packing.pack(chosen.users, _by_id(problem, chosen)))
     cost, core = routes.total(chosen.model, problem.core, home)
     rounds = math.ceil(_ROUNDS * run.effort)
@@ -75,18 +86,6 @@ def migrate(problem: Problem) -> Solution:
     return _solution(problem, chosen, home)
 
 
-def _everyone(problem: Problem, ties: bool) -> Chosen:
-    if ties:
-        refuse_method_past(int(problem.channels.members.sum()), MAX_TIES, "members of channels")
-    problem.run.progress.update("solving", 0.2)
-    return excerpts.everyone(problem, ties)
-
-
-def _refuse_many_cells(problem: Problem) -> None:
-    cells = len(problem.channels.rate) * len(problem.brokers.ids)
-    refuse_method_past(cells, MAX_CELLS, "pairs of a channel and a broker")
-
-
 def _by_id(problem: Problem, chosen: Chosen) -> Ints:
     rows = problem.users.frame.select(problem.key.alias("key"), problem.id.alias("id"))
     ordered = rows.orderBy(*ids.id_order_columns(rows["id"])).select("key")
@@ -97,7 +96,9 @@ def _by_id(problem: Problem, chosen: Chosen) -> Ints:
 def _complete(problem: Problem, home: Small) -> Small:
     if left := int((home < 0).sum()):
         what = f"This method found no room for {plural(left, 'user')}"
-        raise problem.infeasible(what, "Add capacity, or use method='auto', which packs tighter.")
+        raise refusals.no_room(
+            problem, what, "Add capacity, or use method='auto', which packs tighter."
+        )
     return home
 
 

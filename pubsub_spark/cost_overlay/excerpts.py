@@ -6,13 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pubsub_spark.cost_overlay import refusals
 from pubsub_spark.cost_overlay.problem import Problem
 from pubsub_spark.runtime.blocks import Blocks
 from pubsub_udfs.arrays import Flags, Ints, Small
 from pubsub_udfs.cost_overlay import excerpt
 from pubsub_udfs.cost_overlay.block import Block
 from pubsub_udfs.cost_overlay.bound.proof import HEARD_PER_BROKER
-from pubsub_udfs.cost_overlay.excerpt import Choice, Done, Excerpt
+from pubsub_udfs.cost_overlay.excerpt import Choice, Excerpt, Placing
 from pubsub_udfs.cost_overlay.model import Crowd, Model
 
 # Up to this many users are all chosen. Of more, a sample of so many is.
@@ -29,8 +30,12 @@ _HEAVY = 0.05
 class Chosen(NamedTuple):
     choice: Choice
     model: Model
-    keys: Ints
+    excerpt: Excerpt
     sizes: dict[int, int]  # of each block
+
+    @property
+    def keys(self) -> Ints:
+        return self.excerpt.key
 
     @property
     def whole(self) -> Flags:
@@ -47,15 +52,14 @@ class Chosen(NamedTuple):
 
     def put(self, blocks: Blocks[Block], home: Small) -> Blocks[Block]:
         homes = np.split(home.astype(np.int16), np.cumsum(list(self.sizes.values()))[:-1])
-        by_block = dict(zip(self.sizes, homes, strict=True))
-        return blocks.update(partial(excerpt.put, self.choice, by_block), Done)[0]
+        return blocks.through(Placing(self.choice, dict(zip(self.sizes, homes, strict=True))))
 
 
-def everyone(problem: Problem, ties: bool) -> Chosen:
-    return _fetch(problem, Choice(np.full(len(problem.channels.rate), float(ties)), 2.0, 0.0, 1.0))
+def everyone(problem: Problem, ties: bool = False) -> Choice:
+    return Choice(np.full(len(problem.channels.rate), float(ties)), 2.0, 0.0, 1.0)
 
 
-def for_search(problem: Problem) -> Chosen:
+def for_search(problem: Problem) -> Choice:
     """The members of narrow channels, heavy users, and a sample; with stand-ins for the rest."""
     channels, brokers = problem.channels, len(problem.brokers.ids)
     costly = (
@@ -71,7 +75,7 @@ def for_search(problem: Problem) -> Chosen:
     part = np.where(whole, 1.0, sampled * heard / np.maximum(1, channels.listeners))
     demand = problem.demand or math.inf
     heavy = _HEAVY * demand / (brokers * problem.blocks.count)
-    return _fetch(problem, Choice(part, 1.001 * SAMPLE / problem.size, heavy, demand / _STAND_INS))
+    return Choice(part, 1.001 * SAMPLE / max(1, problem.size), heavy, demand / _STAND_INS)
 
 
 def _best(allowed: Flags, worth: np.ndarray, size: Ints, most: int) -> Flags:
@@ -82,8 +86,10 @@ def _best(allowed: Flags, worth: np.ndarray, size: Ints, most: int) -> Flags:
     return best
 
 
-def _fetch(problem: Problem, choice: Choice) -> Chosen:
+def fetch(problem: Problem, choice: Choice) -> Chosen:
+    problem.run.progress.update("weighing", 0.15)
     parts = problem.blocks.survey(partial(excerpt.take, choice), Excerpt)
-    model = excerpt.model_of(parts, problem.brokers.tariff, problem.capacity, problem.channels.rate)
-    keys = np.concatenate([part.key for part in parts])
-    return Chosen(choice, model, keys, {part.number: len(part.key) for part in parts})
+    whole = excerpt.joined(parts)
+    refusals.refuse_unknown_sites(problem, whole)
+    model = excerpt.model_of(whole, problem.brokers.tariff, problem.capacity, problem.channels.rate)
+    return Chosen(choice, model, whole, {part.number: len(part.key) for part in parts})

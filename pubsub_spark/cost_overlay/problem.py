@@ -3,8 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -15,11 +14,8 @@ from pyspark.sql.types import DataType, IntegralType, NullType, StringType
 
 from pubsub_spark.cost_overlay.brokers import Brokers, read_brokers, refuse_pieces
 from pubsub_spark.errors import (
-    SHOWN,
-    InfeasibleError,
     InputError,
     LimitError,
-    plural,
     refuse_method_past,
 )
 from pubsub_spark.runtime import options
@@ -27,12 +23,13 @@ from pubsub_spark.runtime.blocks import Blocks
 from pubsub_spark.runtime.run import Run
 from pubsub_spark.tables import ids
 from pubsub_spark.tables.assignments import join_brokers
-from pubsub_spark.tables.places import PLACE_COLUMNS, place_kind, read_place, refuse_unknown_sites
-from pubsub_spark.tables.table import Check, Table
+from pubsub_spark.tables.places import PLACE_COLUMNS, place_kind, read_place
+from pubsub_spark.tables.table import Table
 from pubsub_udfs.arrays import Floats, Ints
-from pubsub_udfs.cost_overlay import block, core
-from pubsub_udfs.cost_overlay.block import Block, Census, Weights
+from pubsub_udfs.cost_overlay import core, intake
+from pubsub_udfs.cost_overlay.block import Block, Weighing
 from pubsub_udfs.cost_overlay.core import Core
+from pubsub_udfs.cost_overlay.intake import Census, Stored
 from pubsub_udfs.cost_overlay.model import NOWHERE, sums
 
 CORES = {"spanning": core.SPANNING, "steiner": core.STEINER, "tree": core.TREE}
@@ -77,59 +74,8 @@ class Problem:
     id: Column  # as text
     key: Column
     blocks: Blocks[Block]
-    weights: list[Weights]
-
-    @property
-    def demand(self) -> float:
-        return math.fsum(own.demand for own in self.weights)
-
-    @property
-    def capacity(self) -> Floats:
-        """For the solvers, which need it finite."""
-        return np.minimum(self.brokers.capacity * (1 + _ROUNDING), 2 * self.demand)
-
-    @property
-    def may_fit(self) -> bool:
-        return self.demand <= self.capacity.sum() and not any(own.oversized for own in self.weights)
-
-    def refuse_overload(self) -> None:
-        """Raise if it is plain that no plan fits."""
-        if count := sum(own.unreachable for own in self.weights):
-            bad = ids.among(self.key, [own.unreachable_keys for own in self.weights])
-            check = Check(bad, "no latency to any broker", "Add their sites' latencies.")
-            raise InfeasibleError(self.users.describe(check, count))
-        if not self.may_fit:
-            raise self.infeasible("Demand does not fit")
-
-    def infeasible(
-        self, what: str, remedy: str = "Add capacity, or cut traffic."
-    ) -> InfeasibleError:
-        capacity = self.brokers.capacity
-        return InfeasibleError(
-            f"{what}: the users' traffic is {_shown(self.demand)} in all, and the brokers' "
-            f"capacity is {_shown(capacity.sum())}, of which the largest has "
-            f"{_shown(capacity.max())}. {self._oversized()}{remedy}"
-        )
-
-    def _oversized(self) -> str:
-        if not (count := sum(own.oversized for own in self.weights)):
-            return ""
-        pairs = [
-            (own.oversized_traffic.tolist(), own.oversized_keys.tolist()) for own in self.weights
-        ]
-        largest = sorted(p for own in pairs for p in zip(*own, strict=True))[: -SHOWN - 1 : -1]
-        rows = self.users.frame.select(self.key.alias("key"), self.id.alias("id"))
-        name = {
-            row.key: row.id
-            for row in rows.where(F.col("key").isin([k for _, k in largest])).collect()
-        }
-        listed = ", ".join(f"{name[key]!r} with {_shown(traffic)}" for traffic, key in largest)
-        more = ", ..." * (count > SHOWN)
-        return f"Too large for every broker in reach: {plural(count, 'user')} ({listed}{more}). "
-
-
-def _shown(amount: float) -> str:
-    return f"{amount:.10g}"
+    demand: float
+    capacity: Floats  # for the solvers, which need it finite
 
 
 def read_problem(
@@ -160,19 +106,29 @@ def read_problem(
         rows.select(key.alias("key"), home.alias("home"), *columns),
         *memberships.keyed(salts),
     ]
-    built, census = Blocks.gather(run.workspace, frames, count, block.build, (Block, Census))
+    stored, census = Blocks.gather(run.workspace, frames, count, intake.build, (Stored, Census))
     if any(own.faulty for own in census):
         memberships.refuse_strangers(users.frame.select(text.alias("id")))
 
     channels = _channels(census, memberships.channel_type)
-    room = brokers.capacity * (1 + _ROUNDING)
-    weigh = partial(block.weigh, brokers.tariff, room, channels.hashes, channels.rate)
-    blocks, weights = built.update(weigh, Weights)
-    built.release()
-    unknown = ids.among(key, [own.unknown_site_keys for own in weights])
-    refuse_unknown_sites(users, unknown, sum(own.unknown_site for own in weights))
+    demand = math.fsum([*(channels.rate * channels.listeners), *(own.unheard for own in census)])
+    capacity = np.minimum(brokers.capacity * (1 + _ROUNDING), 2 * demand)
+    blocks: Blocks[Any] = stored.through(
+        Weighing(brokers.tariff, capacity, channels.hashes, channels.rate)
+    )
     return Problem(
-        run, settings.prefix, brokers, network, channels, users, size, text, key, blocks, weights
+        run,
+        settings.prefix,
+        brokers,
+        network,
+        channels,
+        users,
+        size,
+        text,
+        key,
+        blocks,
+        demand,
+        capacity,
     )
 
 

@@ -17,9 +17,10 @@ from pubsub_spark.plans.summary import gap
 from pubsub_spark.runtime.blocks import Blocks
 from pubsub_spark.runtime.snapshots import Workspace
 from pubsub_spark.runtime.transfer import from_arrow, from_rows
+from pubsub_udfs import passes
 from pubsub_udfs.arrays import Flags, Floats, Ints
 from pubsub_udfs.cost_overlay import block, presence, routes
-from pubsub_udfs.cost_overlay.block import Block, Tally
+from pubsub_udfs.cost_overlay.block import Block, Seats, Tally
 from pubsub_udfs.cost_overlay.core import Core
 from pubsub_udfs.cost_overlay.model import Ties
 from pubsub_udfs.cost_overlay.routes import Traffic
@@ -38,7 +39,7 @@ class Solution(NamedTuple):
 def score(problem: Problem, solution: Solution, method: str) -> CostPlan:
     run, brokers, channels = problem.run, problem.brokers, problem.channels
     run.progress.update("scoring", 0.85)
-    tallies = solution.blocks.survey(partial(block.tally, brokers.tariff), Tally)
+    seats, tallies = solution.blocks.convert(block.tally, (Seats, Tally))
     cells = presence.merged([own.cells for own in tallies])
     where = cells.grouped(len(channels.rate), len(brokers.ids))
     traffic = routes.traffic(problem.core, where)
@@ -56,7 +57,7 @@ def score(problem: Problem, solution: Solution, method: str) -> CostPlan:
     }
     violations = {kind: count for kind, count in counts.items() if count}
 
-    seated = _seated(problem, solution)
+    seated = _seated(problem, seats)
     tables = {
         "assignments": seated.select(
             *problem.users.own_columns(), F.col("id").alias(f"{problem.prefix}broker")
@@ -89,10 +90,9 @@ def score(problem: Problem, solution: Solution, method: str) -> CostPlan:
     return CostPlan(summary, tables, workspace, {"routes": list_routes})
 
 
-def _seated(problem: Problem, solution: Solution) -> DataFrame:
+def _seated(problem: Problem, seats: Blocks[Seats]) -> DataFrame:
     """A snapshot of the users, with the columns of `block.Seats` and their broker's `id`."""
-    seats = partial(block.seats, problem.brokers.tariff)
-    rows = solution.blocks.rows(seats, block.Seats, block.SEATS_SCHEMA)
+    rows = seats.rows(passes.unchanged, Seats, block.SEATS_SCHEMA)
     joined = problem.users.frame.withColumn("key", problem.key).join(rows, "key")
     names = problem.brokers.numbered(problem.run.spark).toDF("home", "id")
     return problem.run.workspace.snapshot(joined.join(names, "home", "left").drop("key"))

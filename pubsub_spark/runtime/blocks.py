@@ -21,13 +21,14 @@ from pubsub_udfs import passes
 from pubsub_udfs.packing import pack, unpack
 
 Block = TypeVar("Block")
+Other = TypeVar("Other")
 Report = TypeVar("Report")
 
 _STORED = "number long, block binary, report binary"
 _BUNDLES = "number long, table long, rows binary"
 # Few enough for a driver with the default heap of 1 GB.
 _BLOCKS_PER_COLLECT = 4
-_MOST_TASKS = 32
+_MOST_TASKS, _FEW_TASKS, _BLOCKS_PER_TASK = 32, 8, 3
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,9 @@ class Blocks(Generic[Block]):
             block, report = function(0, rows.toPandas())
             return cls(workspace, kinds[0], 1, [block]), [report]
         numbered = rows.withColumn("number", F.pmod("key", F.lit(count)))
-        return cls._grouped(workspace, numbered, count, function, kinds)
+        return cls._grouped(
+            workspace, numbered.repartition(count, "number"), count, function, kinds
+        )
 
     @classmethod
     def gather(
@@ -75,9 +78,10 @@ class Blocks(Generic[Block]):
         ]
         schemas = [to_arrow_schema(frame.schema) for frame in frames]
         build = partial(passes.unbundled, function, schemas)
-        return cls._grouped(
-            workspace, reduce(lambda a, b: a.union(b), bundles), count, build, kinds
-        )
+        # Starting a Python task takes as long as a pass over a block, so many blocks share one.
+        tasks = max(min(count, _FEW_TASKS), count // _BLOCKS_PER_TASK)
+        numbered = reduce(lambda a, b: a.union(b), bundles).repartition(tasks, "number")
+        return cls._grouped(workspace, numbered, count, build, kinds)
 
     @classmethod
     def _grouped(
@@ -88,8 +92,8 @@ class Blocks(Generic[Block]):
         function: Callable[[int, Any], tuple[Block, Report]],
         kinds: tuple[type[Block], type[Report]],
     ) -> tuple["Blocks[Block]", list[Report]]:
-        grouped = numbered.repartition(count, "number").groupBy("number")
-        stored = workspace.snapshot(grouped.applyInPandas(passes.builder(function), _STORED))
+        built = numbered.groupBy("number").applyInPandas(passes.builder(function), _STORED)
+        stored = workspace.snapshot(built)
         return cls(workspace, kinds[0], count, stored), _collect(stored, "report", kinds[1])
 
     @classmethod
@@ -154,6 +158,16 @@ class Blocks(Generic[Block]):
         body = partial(passes.update, function, self.kind)
         stored = self.workspace.snapshot(self._inputs.mapInArrow(body, _STORED))
         return replace(self, stored=stored), _collect(stored, "report", kind)
+
+    def convert(
+        self,
+        function: Callable[[Block], tuple[Other, Report]],
+        kinds: tuple[type[Other], type[Report]],
+    ) -> tuple["Blocks[Other]", list[Report]]:
+        """Blocks of another kind, from what the lenses show."""
+        plain: Blocks[Any] = self.whole()
+        made, reports = plain.update(self._seen(function), kinds[1])
+        return replace(made, kind=kinds[0]), reports
 
     def rows(self, function: Callable[[Block], Report], kind: type[Report], ddl: str) -> DataFrame:
         """A frame whose columns are the fields of each block's report."""

@@ -14,7 +14,7 @@ Flags: TypeAlias = NDArray[np.bool_]
 Bits: TypeAlias = NDArray[np.int64]
 
 
-def offsets(counts: Ints) -> Ints:
+def offsets(counts: Ints | Flags) -> Ints:
     """Where each of some runs starts, and where the last ends."""
     return np.concatenate([[0], np.cumsum(counts)]).astype(np.int64)
 
@@ -36,3 +36,12 @@ def runs(weights: np.ndarray, most: float) -> list[range]:
     starts = np.flatnonzero(np.diff((np.cumsum(weights) - weights) // most)) + 1
     bounds = [0, *starts.tolist(), len(weights)]
     return [range(start, stop) for start, stop in pairwise(bounds)]
+
+
+def numbered(values: Ints) -> tuple[Ints, Ints]:
+    """The distinct values in order, and each one's place among those. None is negative."""
+    if values.max(initial=0) >= 4 * len(values):
+        return np.unique(values, return_inverse=True)
+    used = np.zeros(values.max() + 1, bool)  # marking is then quicker than sorting
+    used[values] = True
+    return np.flatnonzero(used), (np.cumsum(used) - 1)[values]

@@ -17,9 +17,9 @@ BATCH_ROWS, _BUNDLED_ROWS = 65_536, 1_000_000
 class Lens(Protocol):
     """Shows a pass some of a block, or another form of it, and puts changes back."""
 
-    def view(self, block: Any) -> Any: ...
+    def view(self, block: Any, /) -> Any: ...
 
-    def restore(self, block: Any, part: Any) -> Any: ...
+    def restore(self, block: Any, part: Any, /) -> Any: ...
 
 
 def unchanged(block: Any) -> Any:
@@ -69,7 +69,8 @@ def unbundled(
 
 def _written(table: pa.Table) -> bytes:
     sink = pa.BufferOutputStream()
-    with pa.ipc.new_stream(sink, table.schema) as stream:
+    options = pa.ipc.IpcWriteOptions(compression="zstd", use_threads=False)
+    with pa.ipc.new_stream(sink, table.schema, options=options) as stream:
         stream.write_table(table)
     return sink.getvalue().to_pybytes()
 

@@ -102,4 +102,4 @@ def _replacement(tree: _Tree, cut: int, weight: Floats, link: Floats) -> tuple[i
     now = slide[cut] + slide[tree.parent[cut]] + weight.sum() * link[cut, tree.parent[cut]]
     row, column = np.unravel_index(cost.argmin(), cost.shape)
     saves = now - cost[row, column] > 1e-9 * (np.abs(step).sum() + abs(now))
-    return (lower[row], upper[column]) if saves else None
+    return (int(lower[row]), int(upper[column])) if saves else None

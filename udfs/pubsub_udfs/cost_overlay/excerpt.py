@@ -11,6 +11,9 @@ from pubsub_udfs.cost_overlay.block import Block
 from pubsub_udfs.cost_overlay.model import Crowd, Model, Ties, make_model, thinned
 from pubsub_udfs.cost_overlay.tolls import Tolls
 
+UNKNOWN_SITE, UNREACHABLE, OVERSIZED = range(3)
+_SHOWN = 5
+
 
 class Choice(NamedTuple):
     part: Floats  # of each channel's subscribers; at 1, of its publishers too
@@ -23,7 +26,7 @@ class Choice(NamedTuple):
         ties, luck = block.ties, (block.key // 2**11) / 2.0**53 + 0.5
         part = self.part[ties.other]
         ties = ties.where((luck.repeat(ties.sizes) < part) & (ties.listens | (part >= 1)))
-        return (ties.sizes > 0) | (luck < self.sample) | (block.traffic >= self.heavy), ties
+        return (ties.sizes > 0) | (luck < self.sample) | (block.crowd.traffic >= self.heavy), ties
 
 
 class Excerpt(NamedTuple):
@@ -37,70 +40,97 @@ class Excerpt(NamedTuple):
     listens: Flags
     other_spots: Floats  # of the stand-ins
     other_traffic: Floats
-
-
-class Seated(NamedTuple):
-    """The users that were not chosen."""
-
-    load: Floats
-    paid: float  # at least, with the tolls of the bound
-
-
-class Done(NamedTuple):
-    users: int
+    # Of all the block's users, how many are in each kind of trouble, and the heaviest of those.
+    troubled: Ints
+    troubled_kind: Ints
+    troubled_key: Ints
+    troubled_traffic: Floats
 
 
 def take(choice: Choice, block: Block) -> Excerpt:
-    chosen, ties = choice.of(block)
-    rest = np.where(chosen, 0.0, block.traffic)
+    (chosen, ties), (tariff, spots, traffic, capacity) = choice.of(block), block.crowd
+    rest = np.where(chosen, 0.0, traffic)
     weight = thinned(rest, max(1, round(rest.sum() / choice.stand_in)))
-    own = block.key[chosen], block.spots[chosen], block.traffic[chosen], ties.sizes[chosen]
-    return Excerpt(block.number, *own, *ties[1:], block.spots[weight > 0], weight[weight > 0])
+    room, heaviest = tariff.most_room(spots, capacity), np.argsort(-traffic, kind="stable")
+    trouble = np.stack([block.unknown_site, room < 0, traffic > room])[:, heaviest]
+    kind, at = np.nonzero(trouble & (trouble.cumsum(1) <= _SHOWN))
+    return Excerpt(
+        block.number,
+        block.key[chosen],
+        spots[chosen],
+        traffic[chosen],
+        ties.sizes[chosen],
+        ties.other,
+        ties.rate,
+        ties.listens,
+        spots[weight > 0],
+        weight[weight > 0],
+        trouble.sum(1)[None],
+        kind,
+        block.key[heaviest[at]],
+        traffic[heaviest[at]],
+    )
 
 
-def model_of(parts: list[Excerpt], tariff: Tariff, capacity: Floats, rate: Floats) -> Model:
-    """The chosen users in the blocks' order, and after them the stand-ins."""
-    whole = Excerpt(0, *map(np.concatenate, zip(*(part[1:] for part in parts), strict=True)))
+def joined(parts: list[Excerpt]) -> Excerpt:
+    return Excerpt(0, *map(np.concatenate, zip(*(part[1:] for part in parts), strict=True)))
+
+
+def model_of(whole: Excerpt, tariff: Tariff, capacity: Floats, rate: Floats) -> Model:
+    """The chosen users, and after them the stand-ins."""
     spots = np.ascontiguousarray(np.r_[whole.spots, whole.other_spots])
     crowd = Crowd(tariff, spots, np.r_[whole.traffic, whole.other_traffic], capacity)
     first = offsets(np.r_[whole.sizes, np.zeros(len(whole.other_traffic), np.int64)])
     return make_model(crowd, Ties(first, whole.channel, whole.rate, whole.listens), rate)
 
 
+class Placing(NamedTuple):
+    """A lens that shows the chosen users at their brokers."""
+
+    choice: Choice
+    homes: dict[int, np.ndarray]  # for each block
+
+    def view(self, block: Block) -> Block:
+        home = block.home.copy()
+        home[self.choice.of(block)[0]] = self.homes[block.number]
+        return block._replace(home=home)
+
+    def restore(self, block: Block, changed: Block) -> Block:
+        return changed
+
+
 class Leftovers(NamedTuple):
     """What the chosen users leave to the rest."""
 
-    tariff: Tariff
     room: Floats
-    capacity: Floats
     demand: float  # of all the rest
     near: Tolls
     proving: Floats  # the tolls of the bound
 
 
-def seat(choice: Choice, left: Leftovers, block: Block) -> tuple[Block, Seated]:
+class Rest(NamedTuple):
+    """A block's users that were not chosen."""
+
+    load: Floats
+    paid: float  # at least, with the tolls of the bound
+
+
+def seat(choice: Choice, left: Leftovers, block: Block) -> tuple[Block, Rest]:
     """A block is a uniform sample, so its share of the room is about what it should use."""
     rest = ~choice.of(block)[0]
-    crowd = block.crowd(left.tariff, left.room).take(rest)
-    share = crowd.traffic.sum() / left.demand if left.demand else 0.0
-    crowd = crowd._replace(capacity=left.room * share)
-    own = tolls.solve(crowd, left.near)
-    home, seats = block.home.copy(), seating.rounded(crowd, own)
-    # With no room to spare, a block may take some from the chosen users, who are seated again.
-    for capacity in (crowd.capacity, left.capacity * share):
-        seating.relieve(crowd._replace(capacity=capacity), own.charge, seats)
+    crowd = block.crowd.take(rest)
+    share = crowd.traffic.sum() / left.demand if left.demand > 0 else 0.0
+    within = crowd._replace(capacity=left.room * share)
+    own = tolls.solve(within, left.near)
+    home, seats = block.home.copy(), seating.rounded(within, own)
+    seating.relieve(within, own.charge, seats)
+    # With no room to spare, it may take some from the chosen users, who are seated again.
+    seating.relieve(crowd._replace(capacity=crowd.capacity * share), own.charge, seats)
     home[rest] = seats
-    return block._replace(home=home), Seated(
-        crowd.load(seats), tolls.least_paid(crowd, left.proving)
-    )
+    paid = tolls.least_paid(crowd, left.proving)
+    return block._replace(home=home), Rest(crowd.load(seats), paid)
 
 
-def paid_by_rest(choice: Choice, tariff: Tariff, charge: Floats, block: Block) -> Seated:
-    crowd = block.crowd(tariff, charge).take(~choice.of(block)[0])
-    return Seated(np.zeros(0), tolls.least_paid(crowd, charge))
-
-
-def put(choice: Choice, homes: dict[int, np.ndarray], block: Block) -> tuple[Block, Done]:
-    home = block.home.copy()
-    home[choice.of(block)[0]] = homes[block.number]
-    return block._replace(home=home), Done(len(home))
+def paid_by_rest(choice: Choice, charge: Floats, block: Block) -> Rest:
+    crowd = block.crowd.take(~choice.of(block)[0])
+    return Rest(np.zeros(0), tolls.least_paid(crowd, charge))

@@ -27,11 +27,14 @@ class Ties(NamedTuple):
         return np.arange(len(self.first) - 1, dtype=np.int32).repeat(self.sizes)
 
     def where(self, kept: Flags) -> "Ties":
-        return Ties(offsets(kept)[self.first], *(np.asarray(field)[kept] for field in self[1:]))
+        return Ties(
+            offsets(kept)[self.first], self.other[kept], self.rate[kept], self.listens[kept]
+        )
 
     def part(self, owners: range) -> "Ties":
         first = self.first[owners.start : owners.stop + 1]
-        return Ties(first - first[0], *(np.asarray(own)[first[0] : first[-1]] for own in self[1:]))
+        own = slice(first[0], first[-1])
+        return Ties(first - first[0], self.other[own], self.rate[own], self.listens[own])
 
     def transposed(self, others: int) -> "Ties":
         order = np.argsort(self.other, kind="stable")

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pubsub_udfs.arrays import Flags, Floats, Ints, Small, offsets
+from pubsub_udfs.arrays import Flags, Floats, Ints, Small, numbered, offsets
 from pubsub_udfs.cost_overlay.model import Model, Ties, sums
 
 
@@ -22,8 +22,11 @@ class Cells(NamedTuple):
 def of(by_user: Ties, home: Small, brokers: int) -> Cells:
     """Users without a broker are left out."""
     broker = home.repeat(by_user.sizes)
-    cells = Cells(by_user.other * np.int64(brokers) + broker, by_user.rate, by_user.listens)
-    return merged([cells if (home >= 0).all() else Cells(*(own[broker >= 0] for own in cells))])
+    if (home < 0).any():
+        by_user, broker = by_user.where(broker >= 0), broker[broker >= 0]
+    return merged(
+        [Cells(by_user.other * np.int64(brokers) + broker, by_user.rate, by_user.listens)]
+    )
 
 
 def in_model(model: Model, home: Small) -> Ties:
@@ -33,9 +36,5 @@ def in_model(model: Model, home: Small) -> Ties:
 
 def merged(parts: list[Cells]) -> Cells:
     cell, rate, listens = map(np.concatenate, zip(*parts, strict=True))
-    if cell.max(initial=0) < 2 * len(cell):  # counting is then quicker than sorting
-        used = np.bincount(cell) > 0
-        known, place = np.flatnonzero(used), (np.cumsum(used) - 1)[cell]
-    else:
-        known, place = np.unique(cell, return_inverse=True)
+    known, place = numbered(cell)
     return Cells(known, sums(place, rate, len(known)), sums(place, listens, len(known)) > 0)

@@ -101,7 +101,7 @@ def _mean_paid(market: Market, charge: Floats) -> float:
 def _dual(market: Market, charge: Floats, temperature: float) -> tuple[float, Floats, Floats]:
     load, curvature = np.zeros(len(charge)), np.zeros((len(charge), len(charge)))
     value = _respond(market, charge, temperature, load, curvature)
-    return value - charge @ market.capacity, load - market.capacity, curvature / temperature
+    return value - float(charge @ market.capacity), load - market.capacity, curvature / temperature
 
 
 @helper

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csgraph
 
 from pubsub_udfs.arrays import Floats, Small, runs
 from pubsub_udfs.cost_overlay import streams, tolls
@@ -17,6 +18,8 @@ from pubsub_udfs.cost_overlay.streams import Streams
 HEARD_PER_BROKER = 8
 _WORK, _WORK_PER_USER, _MOST_WORK = 6e9, 2e4, 6e10
 _SWEEPS, _MOST_EXACT, _MOMENTUM = 50, 9, 0.65
+# A core that can be no larger a part of the cost is left out.
+_NEGLIGIBLE = 0.002
 _BALLOT_CELLS, _PART_CELLS = 20_000_000, 2_000_000
 # Publishers get streams of their own unless that multiplies a channel's size by more than this.
 _SPLITTING = 8
@@ -44,9 +47,14 @@ def prove(
         model, ~ties.listens & split[ties.owners], HEARD_PER_BROKER * max(brokers, 25)
     )
     budget = effort * min(_MOST_WORK, _WORK + _WORK_PER_USER * len(crowd.traffic))
-    found = _affordable(found, brokers, 2 * budget)
-    if not len(found.rate):
-        return Proof(tolls.least_paid(crowd, charge), charge, None)
+    found, plain = (
+        _affordable(found, brokers, 2 * budget),
+        Proof(tolls.least_paid(crowd, charge), charge, None),
+    )
+    most = found.rate.sum() * csgraph.minimum_spanning_tree(reach).sum()
+    if most <= _NEGLIGIBLE * plain.bound(crowd.capacity) or not most:
+        return plain
+    budget *= min(1, 5 * most / max(most, plain.bound(crowd.capacity)))
     work = {exact: votes.work(found, brokers, exact).sum() for exact in range(3, _MOST_EXACT + 1)}
     exact = max(k for k in work if work[k] <= max(1.3 * min(work.values()), budget / _SWEEPS))
     sweeps = int(np.clip(budget / (work[exact] + 1), 1, _SWEEPS * max(1, effort)))

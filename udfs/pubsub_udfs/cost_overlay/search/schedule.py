@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pubsub_udfs.arrays import Small
-from pubsub_udfs.cost_overlay import backbone, presence, routes, seating
+from pubsub_udfs.cost_overlay import access, backbone, presence, routes, seating
 from pubsub_udfs.cost_overlay.bound.proof import Proof
 from pubsub_udfs.cost_overlay.core import TREE, Core
 from pubsub_udfs.cost_overlay.model import Model
@@ -55,6 +55,9 @@ class Solver:
         idle = len(crowd.capacity) == 1 or not crowd.traffic.any() or not self._work
         if idle or self._within(floor):
             return best.home
+        # Hills are as high as the core is dear. More heat would only scramble the rest.
+        paid = crowd.traffic @ access.paid(crowd.tariff, crowd.spots, best.home)
+        self._heat *= min(1, 0.03 + 2 * (1 - paid / (self._least[1] or 1)))
         best = self._better(best, metric, Start(home, tolls.charge, self._heat))
         found = proof.result()
         # Runs are short on few users, and one more is then cheap insurance.

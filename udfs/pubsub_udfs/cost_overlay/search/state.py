@@ -65,7 +65,8 @@ def start(model: Model, metric: Metric, home: Small, charge: Floats, *seeds: int
         sums(cells, v, shape[0] * brokers).reshape(shape) for v in (own.listens, own.rate)
     )
     move = Move(
-        *np.zeros((2, MOST_MOVED), np.int64),
+        np.zeros(MOST_MOVED, np.int64),
+        np.zeros(MOST_MOVED, np.int64),
         np.zeros(len(home), bool),
         np.zeros(channels, np.int64),
         np.zeros(channels),
