@@ -11,6 +11,8 @@ import pubsub_spark as pubsub
     "name",
     [
         "assign_subscribers",
+        "build_cost_overlay",
+        "sub_channels",
         "build_topic_overlay",
         "build_routing_trees",
         "minimum_spanning_forest",

@@ -5,10 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from pubsub_udfs.arrays import Flags, Floats, Ints, Small
+from pubsub_udfs.compiled import kernel
 from pubsub_udfs.cost_overlay import access, presence
 from pubsub_udfs.cost_overlay.access import Tariff
 from pubsub_udfs.cost_overlay.intake import Stored
-from pubsub_udfs.cost_overlay.model import Crowd, Ties, sums
+from pubsub_udfs.cost_overlay.model import Crowd, Ties
 from pubsub_udfs.cost_overlay.presence import Cells
 
 SEATS_SCHEMA = "key long, home int, unreachable boolean"
@@ -34,9 +35,7 @@ class Weighing(NamedTuple):
     def view(self, stored: Stored) -> Block:
         channel = np.searchsorted(self.hashes, stored.channels).astype(np.int32)[stored.other]
         ties = Ties(stored.first, channel, stored.rate, stored.listens)
-        # What a subscriber sends and what others send it add up to the channel's rate.
-        carried = np.where(ties.listens, self.rate[channel], ties.rate)
-        traffic = sums(ties.owners, carried, len(stored.key))
+        traffic = _traffic(ties, self.rate)
         spots = self.tariff.spots(stored.place, stored.sent, traffic)
         crowd, unknown = (
             Crowd(self.tariff, spots, traffic, self.capacity),
@@ -46,6 +45,16 @@ class Weighing(NamedTuple):
 
     def restore(self, stored: Stored, block: Block) -> Stored:
         return stored._replace(home=block.home)
+
+
+@kernel
+def _traffic(ties: Ties, rate: Floats) -> Floats:
+    """What a subscriber sends and what others send it add up to the channel's rate."""
+    traffic = np.zeros(len(ties.first) - 1)
+    for user in range(len(traffic)):
+        for tie in range(ties.first[user], ties.first[user + 1]):
+            traffic[user] += rate[ties.other[tie]] if ties.listens[tie] else ties.rate[tie]
+    return traffic
 
 
 class Seats(NamedTuple):

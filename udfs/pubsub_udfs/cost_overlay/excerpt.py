@@ -23,9 +23,12 @@ class Choice(NamedTuple):
 
     def of(self, block: Block) -> tuple[Flags, Ties]:
         """The chosen users, and the ties of theirs that count."""
-        ties, luck = block.ties, (block.key // 2**11) / 2.0**53 + 0.5
-        part = self.part[ties.other]
-        ties = ties.where((luck.repeat(ties.sizes) < part) & (ties.listens | (part >= 1)))
+        luck = (block.key // 2**11) / 2.0**53 + 0.5
+        # Luck rises with the key, so often only the first few users can have a tie that counts.
+        ties = block.ties.part(range(np.count_nonzero(luck < self.part.max(initial=0))))
+        part, own = self.part[ties.other], luck[: len(ties.sizes)].repeat(ties.sizes)
+        ties = ties.where((own < part) & (ties.listens | (part >= 1)))
+        ties = ties._replace(first=np.pad(ties.first, (0, len(luck) - len(ties.sizes)), "edge"))
         return (ties.sizes > 0) | (luck < self.sample) | (block.crowd.traffic >= self.heavy), ties
 
 

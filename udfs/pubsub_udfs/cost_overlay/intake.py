@@ -18,7 +18,7 @@ class Stored(NamedTuple):
     sent: Floats
     channels: Ints  # the hashes of those that `other` refers to
     first: Ints
-    other: Small
+    other: np.ndarray  # in the narrowest type, since passes pay by the byte
     rate: Floats
     listens: Flags
 
@@ -56,7 +56,8 @@ def build(number: int, users: pa.Table, sent: pa.Table, heard: pa.Table) -> tupl
     )
     total = sums(ties.owners, ties.rate, len(key))
     stored = Stored(number, key, home.astype(np.int32), np.stack(place, 1), total, hashes, *ties)
-    return stored, Census(
+    narrow = ties.other.astype(np.min_scalar_type(len(hashes)))
+    return stored._replace(other=narrow), Census(
         hashes,
         np.frombuffer(names.buffers()[1], np.int64),
         np.frombuffer(names.buffers()[2] or b"", np.uint8),

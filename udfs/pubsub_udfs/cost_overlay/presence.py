@@ -24,9 +24,7 @@ def of(by_user: Ties, home: Small, brokers: int) -> Cells:
     broker = home.repeat(by_user.sizes)
     if (home < 0).any():
         by_user, broker = by_user.where(broker >= 0), broker[broker >= 0]
-    return merged(
-        [Cells(by_user.other * np.int64(brokers) + broker, by_user.rate, by_user.listens)]
-    )
+    return _summed(by_user.other * np.int64(brokers) + broker, by_user.rate, by_user.listens)
 
 
 def in_model(model: Model, home: Small) -> Ties:
@@ -35,6 +33,11 @@ def in_model(model: Model, home: Small) -> Ties:
 
 
 def merged(parts: list[Cells]) -> Cells:
-    cell, rate, listens = map(np.concatenate, zip(*parts, strict=True))
+    return _summed(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _summed(cell: Ints, rate: Floats, listens: Flags) -> Cells:
     known, place = numbered(cell)
-    return Cells(known, sums(place, rate, len(known)), sums(place, listens, len(known)) > 0)
+    heard = np.zeros(len(known), bool)
+    heard[place[listens]] = True
+    return Cells(known, sums(place, rate, len(known)), heard)

@@ -1,0 +1,255 @@
+import itertools
+import math
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+import pytest
+from pyspark.sql import functions as F
+
+import pubsub_spark as pubsub
+from pubsub_spark.cost_overlay import excerpts, problem
+from tests import naive_costs as naive
+
+CASE = naive.random_case(4, 9, 4, channels=5, prices="wild", slack=2.5)
+
+
+def tables(case):
+    """With a site for each row, string ids for users and channels, and whole ones for brokers."""
+    users = [f"u{user}" for user in range(len(case.down))]
+    sites = [f"b{broker}" for broker in range(len(case.capacity))]
+    prices = [
+        (start[a], end[b], matrix[a, b])
+        for start, end, matrix in (
+            (users, sites, case.up),
+            (sites, users, case.down.T),
+            (sites, sites, case.between),
+        )
+        for a, b in np.argwhere(np.isfinite(matrix))
+    ]
+    sent = [(users[user], f"c{channel}", rate) for (user, channel), rate in case.rates.items()]
+    heard = [(users[user], f"c{channel}") for user, channel in sorted(case.wants)]
+    return {
+        "users": pd.DataFrame({"id": users, "site": users}),
+        "brokers": pd.DataFrame(
+            {"id": range(len(sites)), "site": sites, "capacity": case.capacity}
+        ),
+        "publications": pd.DataFrame(sent, columns=["user", "channel", "rate"]),
+        "subscriptions": pd.DataFrame(heard, columns=["user", "channel"]),
+        "latencies": pd.DataFrame(prices, columns=["src", "dst", "latency"]),
+        "core_price": case.core_price,
+    }
+
+
+def homes(plan, column="broker"):
+    rows = plan.assignments.select("id", column).collect()
+    return [broker for _, broker in sorted(rows, key=lambda row: int(str(row.id).strip("u")))]
+
+
+def on_a_line(**changes):
+    return {
+        "users": pd.DataFrame({"id": [1, 2, 3], "location": [[0.0], [1.0], [9.0]]}),
+        "brokers": pd.DataFrame(
+            {"id": ["w", "e"], "location": [[0.0], [10.0]], "capacity": [5, 5]}
+        ),
+        "publications": pd.DataFrame({"user": [1], "channel": [7], "rate": [2.0]}),
+        "subscriptions": pd.DataFrame({"user": [2, 3], "channel": [7, 7]}),
+    } | changes
+
+
+@pytest.mark.parametrize(
+    "method", ["packing", "clustering", "steiner_mixing", "migration", "random", "exact"]
+)
+def test_each_method_fits_and_reports_its_true_cost(spark, method):
+    plan, scorer = (
+        pubsub.build_cost_overlay(**tables(CASE), method=method),
+        naive.Scorer(CASE, "spanning"),
+    )
+    assert scorer.fits(homes(plan))
+    assert plan.summary.cost == pytest.approx(scorer.cost(homes(plan)))
+    assert plan.summary.gap == (0 if method == "exact" else None)
+
+
+@pytest.mark.parametrize(("core", "prices"), [("steiner", "gaps"), ("tree", "one-way")])
+def test_a_plans_tables_agree_and_its_twin_scores_it_alike(spark, core, prices):
+    case = naive.random_case(5, 12, 5, channels=5, prices=prices, slack=2.5)
+    plan = pubsub.build_cost_overlay(**tables(case), core=core, prefix="new_")
+    home, scorer, found = homes(plan, "new_broker"), naive.Scorer(case, core), plan.summary
+    assert scorer.fits(home)
+    assert found.access_cost == pytest.approx(scorer.access(home))
+    assert 0 < found.lower_bound <= found.cost
+
+    needs, carried, cost = naive.needs(case, home), nx.Graph(), 0.0
+    for channel, source, src, dst in plan.routes.collect():
+        rate = needs[int(channel[1:]), source][0]
+        carried.add_edge(
+            src, dst, traffic=carried.get_edge_data(src, dst, {}).get("traffic", 0) + rate
+        )
+        cost += rate * case.core_price * case.between[src, dst]
+    assert found.core_cost == pytest.approx(cost)
+    links = plan.links.collect()
+    assert {row[:2]: row.traffic for row in links if row.traffic} == pytest.approx(
+        {tuple(sorted(ends)): traffic for *ends, traffic in carried.edges(data="traffic")}
+    )
+    assert core != "tree" or len(links) == 4
+    load = np.bincount(home, scorer.sent + scorer.got, 5)
+    assert [row.traffic for row in plan.loads.collect()] == pytest.approx(load)
+    assert found.peak_utilization == pytest.approx(max(load / case.capacity))
+
+    chosen = plan.assignments.select("id", F.col("new_broker").alias("broker"))
+    again = pubsub.evaluate_cost_overlay(**tables(case), assignments=chosen, core=core)
+    assert pubsub.compare({"built": plan, "again": again}).saving.tolist() == pytest.approx([0, 0])
+    plan.unpersist()
+    with pytest.raises(pubsub.PubSubError, match="released"):
+        plan.routes  # noqa: B018
+
+
+def test_the_evaluator_names_what_is_broken(spark):
+    given = on_a_line(
+        users=pd.DataFrame({"id": [1, 2, 3, 4], "site": list("aabb")}),
+        brokers=pd.DataFrame({"id": ["w", "e"], "site": list("we"), "capacity": [3, None]}),
+        latencies=pd.DataFrame({"src": list("abw"), "dst": list("wee"), "latency": [1, 1, 5]}),
+    )
+    today = pd.DataFrame({"id": [1, 2, 3], "broker": ["w", "w", "w"]})
+    plan = pubsub.evaluate_cost_overlay(**given, assignments=today)
+    assert plan.summary.violations == {"over_capacity": 1, "unassigned": 1, "unreachable": 1}
+    assert (plan.summary.cost, plan.summary.gap) == (4, None)
+    assert sorted(map(tuple, plan.problems.collect())) == [
+        ("over_capacity", None, "w"),
+        ("unassigned", 4, None),
+        ("unreachable", 3, "w"),
+    ]
+
+
+def test_blocks_give_one_plan_however_the_rows_come(spark, monkeypatch):
+    monkeypatch.setattr(problem, "BLOCK_USERS", 700)
+    monkeypatch.setattr(excerpts, "SAMPLE", 100)
+    monkeypatch.setattr(excerpts, "BROAD", 20)
+    users, brokers, sent, heard = (
+        own.toPandas() for own in pubsub.workloads.quadratic(spark, 1200, 4, 5, slack=1.1)
+    )
+    # And narrow channels beside the broad ones.
+    sent = pd.concat(
+        [sent, pd.DataFrame({"user": range(30), "channel": range(5, 35), "rate": 9.0})]
+    )
+    heard = pd.concat([heard, pd.DataFrame({"user": range(30, 60), "channel": range(5, 35)})])
+    plan = pubsub.build_cost_overlay(users, brokers, sent, heard, effort=0.2)
+    halves = pd.concat([sent.assign(rate=sent.rate / 2)] * 2).astype({"user": str, "channel": str})
+    again = pubsub.build_cost_overlay(users[::-1], brokers[::-1], halves, heard[::-1], effort=0.2)
+    assert homes(plan) == homes(again)
+
+    places, sites = np.stack(users.location), np.stack(brokers.location)
+    down, between = (np.linalg.norm(own[:, None] - sites, axis=2) for own in (places, sites))
+    rates = {(user, channel): rate for user, channel, rate in sent.itertuples(index=False)}
+    wants = set(heard.itertuples(index=False, name=None))
+    scorer = naive.Scorer(
+        naive.Case(down, down, between, brokers.capacity, rates, wants, 1), "spanning"
+    )
+    assert scorer.fits(homes(plan))
+    assert plan.summary.cost == pytest.approx(scorer.cost(homes(plan)))
+    assert 0 < plan.summary.gap < 0.01
+    assert brokers.capacity.sum() == pytest.approx(
+        1.1 * (sum(scorer.sent + scorer.got) - 540), 1e-5
+    )
+
+
+def test_places_on_the_globe_and_columns_as_people_have_them(spark):
+    given = on_a_line(
+        users=pd.DataFrame({" ID": ["007", "2", "3"], "Latitude": 0, "lng": [0, 0, 90], "a.b": 1}),
+        brokers=pd.DataFrame({"id": [2**60], "lat": [0], "lon": ["0"]}),
+        publications=pd.DataFrame({"user": ["007"], "channel": ["7"], "bytes": ["2"]}),
+    )
+    plan = pubsub.build_cost_overlay(**given, columns={"publications": {"rate": "bytes"}})
+    assert plan.summary.cost == pytest.approx(2 * math.pi / 2 * 6371.0088 / 200)
+    assert plan.assignments.columns == [" ID", "Latitude", "lng", "a.b", "broker"]
+    assert ("007", 0, 0, 1, 2**60) in map(tuple, plan.assignments.collect())
+    assert plan.routes.isEmpty()
+
+
+@pytest.mark.parametrize("empty", [["publications"], ["users", "publications", "subscriptions"]])
+def test_no_traffic_costs_nothing(spark, empty):
+    given = on_a_line(**{name: on_a_line()[name][:0] for name in empty})
+    plan = pubsub.build_cost_overlay(**given, core="tree")
+    assert (plan.summary.cost, plan.summary.gap) == (0, 0)
+    assert homes(plan) == ["w", "w", "e"][: len(given["users"])]
+
+
+def test_out_of_time_still_gives_a_plan_that_fits(spark):
+    found = pubsub.build_cost_overlay(**tables(CASE), time_limit=0).summary
+    assert (found.stopped_early, found.violations) == (True, {})
+
+
+def brokers_with(*capacity):
+    return on_a_line()["brokers"].assign(capacity=capacity)
+
+
+@pytest.mark.parametrize(
+    ("changes", "error", "message"),
+    [
+        (
+            {"brokers": brokers_with(1, 1.5)},
+            "Infeasible",
+            r"is 6 in all.*is 2\.5.*3 users.*'1' with 2",
+        ),
+        ({"brokers": brokers_with(3, 3)}, "Infeasible", "pack whole users"),
+        ({"brokers": brokers_with(3, 3), "method": "packing"}, "Infeasible", "no room for 1 user"),
+        ({"brokers": brokers_with(3, -1)}, "Input", "negative 'capacity'"),
+        ({"subscriptions": pd.DataFrame({"user": [8], "channel": [7]})}, "Input", "unknown.*'8'"),
+        ({"users": on_a_line()["users"].assign(broker=1)}, "Input", "prefix"),
+        ({"core": "ring"}, "Input", "core must be"),
+        ({"core_price": -1}, "Input", "core_price must be"),
+    ],
+)
+def test_refusals(spark, changes, error, message):
+    with pytest.raises(getattr(pubsub, f"{error}Error"), match=message):
+        pubsub.build_cost_overlay(**on_a_line(**changes))
+
+
+@pytest.mark.parametrize(
+    ("pairs", "error", "message"),
+    [
+        (["aw", "be"], pubsub.InputError, "in pieces"),
+        (["aw", "we"], pubsub.InputError, "unknown 'site'.*'3'"),
+        (["aw", "we", "ab"], pubsub.InfeasibleError, "no latency to any broker.*'3'"),
+    ],
+)
+def test_missing_prices(spark, pairs, error, message):
+    given = on_a_line(
+        users=pd.DataFrame({"id": [1, 2, 3], "site": list("aab")}),
+        brokers=pd.DataFrame({"id": ["w", "e"], "site": list("we")}),
+        latencies=pd.DataFrame([[*pair, 1] for pair in pairs], columns=["src", "dst", "latency"]),
+    )
+    with pytest.raises(error, match=message):
+        pubsub.build_cost_overlay(**given)
+
+
+def test_exact_refuses_a_large_problem(spark):
+    with pytest.raises(pubsub.LimitError, match="201 users"):
+        pubsub.build_cost_overlay(*pubsub.workloads.rooms(spark, 201, 3), method="exact")
+
+
+def test_sub_channels_lose_no_match_and_no_weight(spark):
+    rng, days = np.random.default_rng(0), pd.date_range("2024-01-01", periods=9).date
+    events = pd.DataFrame(
+        {"user": range(200), "x": rng.integers(0, 30, 200), "day": rng.choice(days, 200)}
+    ).assign(weight=rng.lognormal(size=200))
+    low, first = rng.integers(-3, 33, 60), rng.integers(0, 8, 60)
+    wants = pd.DataFrame(
+        {"user": np.arange(60) // 2, "lo": low, "hi": low + rng.integers(0, 4, 60)}
+    )
+    wants = wants.assign(
+        day_min=days[first], day_max=days[first + 1], lo=wants.lo.where(low % 5 > 0)
+    )
+    attributes = {"x": ("lo", "hi"), "day": ("day_min", "day_max")}
+    sent, heard = pubsub.sub_channels(events, wants, attributes=attributes, channels=20)
+    sent, heard = sent.toPandas().set_index("user").sort_index(), list(map(tuple, heard.collect()))
+    assert sent.rate.tolist() == pytest.approx(events.weight.tolist())
+    assert 12 <= sent.channel.nunique() <= 20
+    assert len(heard) == len(set(heard)) < 30 * 10
+    for event, want in itertools.product(events.itertuples(), wants.itertuples()):
+        if (
+            not event.x < want.lo
+            and event.x <= want.hi
+            and want.day_min <= event.day <= want.day_max
+        ):
+            assert (want.user, sent.channel[event.user]) in heard
