@@ -13,11 +13,16 @@ from pubsub_spark.cost_overlay import refusals
 from pubsub_spark.cost_overlay.excerpts import Chosen
 from pubsub_spark.cost_overlay.problem import Problem
 from pubsub_spark.cost_overlay.scoring import Solution
+from pubsub_spark.runtime.blocks import Blocks
 from pubsub_udfs.arrays import Floats, Small
 from pubsub_udfs.cost_overlay import excerpt, seating, tolls
+from pubsub_udfs.cost_overlay.block import Block
 from pubsub_udfs.cost_overlay.bound.proof import Proof, prove
 from pubsub_udfs.cost_overlay.excerpt import Leftovers, Rest
 from pubsub_udfs.cost_overlay.search import schedule
+from pubsub_udfs.cost_overlay.tolls import Tolls
+
+_ATTEMPTS = 6
 
 
 def solve(problem: Problem, chosen: Chosen) -> Solution:
@@ -28,20 +33,39 @@ def solve(problem: Problem, chosen: Chosen) -> Solution:
         run.progress.update("searching", 0.2 + 0.6 * done, cost)
 
     with ThreadPoolExecutor(2) as threads, _proving(problem, chosen, first.charge) as proving:
-        settings = schedule.Settings(run.seed, run.effort, threads, run.stages, tick)
+        settings = schedule.Settings(
+            run.seed, run.effort, threads, run.stages, run.out_of_time, tick
+        )
         solver = schedule.Solver(model, model.keeping(chosen.whole), problem.core, settings)
         home, proof = solver.solve(first, proving)[: len(chosen.keys)], proving.result()
 
     run.progress.update("seating", 0.8)
-    blocks = problem.blocks
-    rest: list[Rest] = []
-    if len(home) < problem.size:
-        room = np.maximum(0, problem.capacity - chosen.users.load(home))
-        demand = problem.demand - chosen.users.traffic.sum()
-        left = Leftovers(room, demand, first, proof.charge)
-        blocks, rest = blocks.update(partial(excerpt.seat, chosen.choice, left), Rest)
-    home = _fitted(problem, chosen, home, first.charge, rest)
+    blocks, home, rest = _seat(problem, chosen, home, first, proof)
     return Solution(chosen.put(blocks, home), _bound(problem, chosen, proof, rest))
+
+
+def _seat(
+    problem: Problem, chosen: Chosen, home: Small, near: Tolls, proof: Proof
+) -> tuple[Blocks[Block], Small, list[Rest]]:
+    """The blocks seat the users that were not chosen, and the chosen make way if they must."""
+    users, blocks = chosen.users, problem.blocks
+    if len(home) == problem.size:
+        found = home if users.fits(home) else seating.by_program(users)
+        if found is not None and users.fits(found):
+            return blocks, found, []
+        raise refusals.not_packed(problem)
+    room, demand = problem.capacity - users.load(home), problem.demand - users.traffic.sum()
+    for attempt in range(_ATTEMPTS):
+        left = Leftovers(np.maximum(0, room), demand, near, proof.charge)
+        seated, rest = blocks.update(partial(excerpt.seat, chosen.choice, left), Rest)
+        crowd = users._replace(capacity=problem.capacity - sum(own.load for own in rest))
+        found = seating.fitted(crowd, near.charge, home, problem.run.seed)
+        if crowd.fits(found):
+            return seated, found, rest
+        # Some block has more users with no other choice than its share. The others must yield.
+        room = room - 2 ** (attempt + 1) * np.maximum(0, crowd.load(found) - crowd.capacity)
+        seated.release()
+    raise refusals.not_packed(problem)
 
 
 def lower_bound(problem: Problem, chosen: Chosen) -> float | None:
@@ -77,16 +101,3 @@ def _bound(problem: Problem, chosen: Chosen, proof: Proof, rest: list[Rest]) -> 
     """The stand-ins only served to find the tolls. What the real users pay replaces theirs."""
     paid = math.fsum(own.paid for own in rest) - tolls.least_paid(chosen.stand_ins, proof.charge)
     return max(0.0, proof.bound(problem.capacity) + paid)
-
-
-def _fitted(
-    problem: Problem, chosen: Chosen, home: Small, charge: Floats, rest: list[Rest]
-) -> Small:
-    crowd = chosen.users._replace(capacity=problem.capacity - sum(own.load for own in rest))
-    if not crowd.fits(home) and rest:
-        home = seating.fitted(crowd, charge, home, problem.run.seed)
-    found = home if crowd.fits(home) else seating.by_program(crowd)
-    if found is None or not crowd.fits(found):
-        what = "No way was found to pack whole users into the brokers that they reach"
-        raise refusals.no_room(problem, what, "Add capacity, or cut traffic.")
-    return found

@@ -61,7 +61,7 @@ def mix(problem: Problem, chosen: Chosen) -> Solution:
     """The trees of phase 1 grow in Spark tasks. Phase 3 is the routing that every plan gets."""
     run, core, brokers = problem.run, problem.core, len(problem.brokers.ids)
     parts = Blocks.scatter(run.workspace, mixing.Part, mixing.parts(chosen.model))
-    vote = partial(mixing.vote, problem.brokers.tariff, core.scale * core.reach, core.hop)
+    vote = partial(mixing.vote, problem.brokers.tariff, core.scale * core.reach)
     votes = presence.merged(parts.survey(vote, Cells)).grouped(problem.size, brokers)
     home = mixing.draw(chosen.users, votes, _by_id(problem, chosen), chance.generator(run.seed))
     return _solution(problem, chosen, home)

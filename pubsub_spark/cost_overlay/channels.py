@@ -4,11 +4,10 @@ import math
 from itertools import chain
 
 import numpy as np
-import pandas as pd
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from pubsub_spark.cost_overlay.problem import MAX_CHANNELS
+from pubsub_spark.cost_overlay.memberships import MAX_CHANNELS
 from pubsub_spark.errors import LimitError
 from pubsub_spark.runtime import options
 from pubsub_spark.runtime.transfer import collect_numbers
@@ -62,22 +61,19 @@ def sub_channels(
     history, wants = tables["events"], tables["subscriptions"]
     history.accept_renames(["user", "weight", *pairs])
     wants.accept_renames(["user", *chain(*pairs.values())])
-    sender, _ = history.identify("user"), wants.identify("user")
+    history.identify("user")
+    wants.identify("user")
     ranges = [read_attribute(wants, name, *pair) for name, pair in pairs.items()]
     points = [read_point(history, own.name, own.kind) for own in ranges]
     weight = history.amount("weight", required=True) if history.has("weight") else F.lit(1.0)
     wants.validate()
     heaviest = history.validate(most=F.max(weight))["most"] or 1.0
 
-    cuts = grid.cuts(*_sample(history.frame, sender, points, weight), channels)
+    cuts = grid.cuts(*_sample(history.frame, points, weight, heaviest), channels)
     strides = np.cumprod([1, *(len(own) + 1 for own in cuts[:-1])]).tolist()
-    cell = sum(
-        (
-            _slot(own, point) * stride
-            for own, point, stride in zip(cuts, points, strides, strict=True)
-        ),
-        F.lit(0),
-    )
+    cell = F.lit(0)
+    for own, point, stride in zip(cuts, points, strides, strict=True):
+        cell += _slot(own, point) * stride
     rows = history.frame.select(history.raw("user"), cell, weight).toDF("user", "channel", "weight")
     sent = rows.groupBy("user", "channel").agg(_exact_sum(F.col("weight"), heaviest).alias("rate"))
 
@@ -91,14 +87,18 @@ def sub_channels(
 
 
 def _sample(
-    events: DataFrame, sender: Column, points: list[Column], weight: Column
+    events: DataFrame, points: list[Column], weight: Column, heaviest: float
 ) -> tuple[Floats, Floats]:
-    """Points and their weights, which do not depend on the order of the rows."""
+    """Distinct points and their weights, by priority sampling on their hashes."""
     names = [f"point{i}" for i in range(len(points))]
-    rows = events.select(sender, weight, *points).toDF("user", "weight", *names)
-    first = rows.orderBy(F.xxhash64(*rows.columns)).limit(_SAMPLE).drop("user")
-    table: pd.DataFrame = collect_numbers(first, _SAMPLE, "events")
-    return table[names].to_numpy(float), table["weight"].to_numpy(float)
+    rows = events.select(weight, *points).toDF("weight", *names).groupBy(*names)
+    totals = rows.agg(_exact_sum(F.col("weight"), heaviest).alias("weight"))
+    luck = (F.shiftrightunsigned(F.xxhash64(*names), 12) + 1) / 2.0**52
+    ranked = totals.withColumn("priority", F.col("weight") / luck)
+    first = ranked.orderBy(F.desc("priority"), *names).limit(_SAMPLE)
+    table = collect_numbers(first, _SAMPLE, "events")
+    floor = table["priority"].min() if len(table) == _SAMPLE else 0
+    return table[names].to_numpy(float), np.maximum(table["weight"].to_numpy(float), floor)
 
 
 def _slot(cuts: Floats, value: Column) -> Column:

@@ -20,7 +20,7 @@ from pubsub_udfs.cost_overlay.model import Crowd, Model
 SAMPLE = 20_000
 # The most members of channels that are searched, and subscribers of others for the bound.
 SEARCHED_TIES, _SAMPLED_TIES = 5_000_000, 500_000
-# With more subscribers for each broker, no choice of a few users changes a channel's tree.
+# With more subscribers for each broker, a channel's access cost dwarfs its tree's at equal prices.
 BROAD = 50
 _STAND_INS = 60_000
 # A heavier user, as a part of a block's mean load, might not fit in a block's share of a broker.
@@ -62,14 +62,12 @@ def everyone(problem: Problem, ties: bool = False) -> Choice:
 def for_search(problem: Problem) -> Choice:
     """The members of narrow channels, heavy users, and a sample; with stand-ins for the rest."""
     channels, brokers = problem.channels, len(problem.brokers.ids)
-    costly = (
-        (channels.rate * problem.core.scale > 0) & (channels.listeners > 0) & (channels.members > 1)
-    )
-    narrow = costly & ((channels.listeners <= BROAD * brokers) | (problem.size <= SAMPLE))
-    # A tree over n places is about the root of n long.
-    whole = _best(
-        narrow, channels.rate / np.sqrt(channels.members), channels.members, SEARCHED_TIES
-    )
+    shared = (channels.listeners > 0) & (channels.members > 1)
+    costly = shared & (channels.rate * problem.core.scale > 0)
+    broad = BROAD * brokers * max(1, problem.core.scale)
+    narrow = costly & ((channels.listeners <= broad) | (problem.size <= SAMPLE))
+    worth = channels.rate / np.sqrt(channels.members)  # a tree is about that root long
+    whole = _best(narrow, worth, channels.members, SEARCHED_TIES)
     heard = np.minimum(channels.listeners // 2, HEARD_PER_BROKER * brokers)
     sampled = _best(costly & ~whole, channels.rate, heard, _SAMPLED_TIES)
     part = np.where(whole, 1.0, sampled * heard / np.maximum(1, channels.listeners))

@@ -29,6 +29,11 @@ def refuse_overload(problem: Problem, found: Excerpt) -> None:
         raise no_room(problem, "Demand does not fit", remedy)
 
 
+def not_packed(problem: Problem) -> InfeasibleError:
+    what = "No way was found to pack whole users into the brokers that they reach"
+    return no_room(problem, what, "Add capacity, or cut traffic.")
+
+
 def no_room(problem: Problem, what: str, remedy: str) -> InfeasibleError:
     capacity = problem.brokers.capacity
     return InfeasibleError(

@@ -43,10 +43,8 @@ def score(problem: Problem, solution: Solution, method: str) -> CostPlan:
     cells = presence.merged([own.cells for own in tallies])
     where = cells.grouped(len(channels.rate), len(brokers.ids))
     traffic = routes.traffic(problem.core, where)
-    users, load = (
-        np.sum([own.users for own in tallies], 0),
-        np.sum([own.load for own in tallies], 0),
-    )
+    users = np.sum([own.users for own in tallies], 0)
+    load = np.sum([own.load for own in tallies], 0)
     with np.errstate(divide="ignore", invalid="ignore"):
         utilization = np.where(load > 0, load / brokers.capacity, 0.0)
     over = utilization > 1 + _ROUNDING
@@ -143,6 +141,5 @@ def _routes(
     ends = "source", "src", "dst"
     for end in ends:
         arcs = arcs.join(brokers.numbered(spark).toDF(end, f"{end}_id"), end)
-    return arcs.select(F.col("name").cast(kind), *(f"{end}_id" for end in ends)).toDF(
-        "channel", *ends
-    )
+    named = [F.col(f"{end}_id").alias(end) for end in ends]
+    return arcs.select(F.col("name").cast(kind).alias("channel"), *named)

@@ -55,9 +55,8 @@ class Blocks(Generic[Block]):
             block, report = function(0, rows.toPandas())
             return cls(workspace, kinds[0], 1, [block]), [report]
         numbered = rows.withColumn("number", F.pmod("key", F.lit(count)))
-        return cls._grouped(
-            workspace, numbered.repartition(count, "number"), count, function, kinds
-        )
+        numbered = numbered.repartition(count, "number")
+        return cls._grouped(workspace, numbered, count, function, kinds)
 
     @classmethod
     def gather(

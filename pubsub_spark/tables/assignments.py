@@ -23,8 +23,8 @@ def join_brokers(
 
     numbered = [(name, i) for i, name in enumerate(brokers)]
     positions = from_rows(workspace.spark, numbered, broker=StringType(), position=LongType())
-    pairs = table.frame.select(client.alias("id"), broker.alias("broker")).dropna().distinct()
-    by_id = pairs.join(F.broadcast(positions), "broker").groupBy("id")
+    pairs = table.frame.select(client.alias("id"), broker.alias("broker")).distinct()
+    by_id = pairs.join(F.broadcast(positions), "broker", "left").groupBy("id")
     chosen = by_id.agg(F.count("broker").alias("brokers"), F.max("position").alias("position"))
     own = clients.frame.withColumn("own_id", text)
     joined = workspace.snapshot(own.join(chosen, F.col("own_id") == F.col("id"), "full"))

@@ -153,6 +153,24 @@ def test_blocks_give_one_plan_however_the_rows_come(spark, monkeypatch):
     )
 
 
+def test_blocks_leave_room_for_users_with_no_other_broker(spark, monkeypatch):
+    monkeypatch.setattr(problem, "BLOCK_USERS", 800)
+    monkeypatch.setattr(excerpts, "SAMPLE", 5)
+    monkeypatch.setattr(excerpts, "BROAD", 1)
+    everyone = pd.DataFrame({"user": range(2400), "channel": 0})
+    plan = pubsub.build_cost_overlay(
+        pd.DataFrame({"id": range(2400), "site": ["tied"] * 200 + ["free"] * 2200}),
+        pd.DataFrame({"id": ["a", "b"], "site": ["a", "b"], "capacity": [201, None]}),
+        everyone[:1].assign(rate=1),
+        everyone,
+        latencies=pd.DataFrame(
+            {"src": ["tied", "free", "free", "a"], "dst": list("aabb"), "latency": [1, 1, 2, 1]}
+        ),
+    )
+    assert homes(plan)[:200] == ["a"] * 200
+    assert homes(plan).count("a") <= 201
+
+
 def test_places_on_the_globe_and_columns_as_people_have_them(spark):
     given = on_a_line(
         users=pd.DataFrame({" ID": ["007", "2", "3"], "Latitude": 0, "lng": [0, 0, 90], "a.b": 1}),
@@ -253,3 +271,12 @@ def test_sub_channels_lose_no_match_and_no_weight(spark):
             and want.day_min <= event.day <= want.day_max
         ):
             assert (want.user, sent.channel[event.user]) in heard
+
+
+def test_repeated_events_do_not_crowd_others_out_of_the_grid(spark, monkeypatch):
+    monkeypatch.setattr("pubsub_spark.cost_overlay.channels._SAMPLE", 50)
+    events = spark.range(2000).selectExpr("0 as user", "id % 10 as x")
+    wants = pd.DataFrame({"user": [1], "x_min": [3], "x_max": [4]})
+    sent, heard = pubsub.sub_channels(events, wants, attributes=["x"])
+    assert [row.rate for row in sent.collect()] == [200] * 10
+    assert heard.count() == 2

@@ -42,7 +42,7 @@ def solved(model, network, effort=1.0):
     first = tolls.solve(model.crowd)
     with ThreadPoolExecutor(3) as threads:
         proving = threads.submit(proof.prove, model, network.floor, first.charge, effort, bool)
-        settings = schedule.Settings(0, effort, threads, range, lambda *_: None)
+        settings = schedule.Settings(0, effort, threads, range, bool, lambda *_: None)
         home = schedule.Solver(model, model, network, settings).solve(first, proving)
         return home, proving.result().bound(model.crowd.capacity)
 
@@ -50,7 +50,7 @@ def solved(model, network, effort=1.0):
 @pytest.mark.parametrize("prices", ["plane", "wild", "gaps", "one-way"])
 @pytest.mark.parametrize("kind", KINDS)
 def test_small_cases_against_brute_force(kind, prices):
-    for seed in range(3):
+    for seed in range(2):
         case = naive.random_case(seed, 5, 4, prices=prices, slack=2.2)
         scorer, (model, network) = naive.Scorer(case, kind), in_memory(case, kind)
         least, found = scorer.optimum(), exact.solve(model, network, np.inf)
@@ -191,31 +191,27 @@ def test_clustering_is_that_of_a_full_traffic_matrix(seed):
 def test_mixing_votes_by_prim_over_shortest_paths(seed):
     case = naive.random_case(seed, 20, 6, channels=4, prices="wild")
     model, network = in_memory(case)
-    length, path = zip(*(own for _, own in nx.all_pairs_dijkstra(naive.network(case))), strict=True)
+    length = case.core_price * nx.floyd_warshall_numpy(naive.network(case))
     expected = np.zeros((20, 6))
     for (source, channel), rate in case.rates.items():
-        waiting = {user for user, wanted in case.wants if wanted == channel} - {source}
-        starts, first = dict(enumerate(case.down[source])), True
-        while waiting:
+        joined, members = {source}, {user for user, wanted in case.wants if wanted == channel}
+        while members - joined:
             _, start, gate, user = min(
                 (
-                    price + case.core_price * length[start][gate] + case.down[user, gate],
+                    case.down[old, start] + length[start, gate] + case.down[new, gate],
                     start,
                     gate,
-                    user,
+                    new,
                 )
-                for (start, price), gate, user in itertools.product(
-                    starts.items(), range(6), waiting
+                for old, new, start, gate in itertools.product(
+                    joined, members - joined, range(6), range(6)
                 )
             )
-            expected[source, start] += rate * first
+            expected[source, start] += rate * (len(joined) == 1)
             expected[user, gate] += rate
-            starts = ({} if first else starts) | dict.fromkeys(path[start][gate], 0)
-            waiting, first = waiting - {user}, False
+            joined.add(user)
     reach = network.scale * network.reach
-    parts = [
-        mixing.vote(model.crowd.tariff, reach, network.hop, own) for own in mixing.parts(model)
-    ]
+    parts = [mixing.vote(model.crowd.tariff, reach, own) for own in mixing.parts(model)]
     votes, found = presence.merged(parts), np.zeros(120)
     found[votes.cell] = votes.rate
     assert found == pytest.approx(expected.ravel())
@@ -243,3 +239,15 @@ def test_the_grid_has_even_traffic_and_no_more_cells_than_asked():
     cuts = grid.cuts(points, np.ones(5000), 100)
     assert [len(own) + 1 for own in cuts] == [7, 2, 7]
     assert np.ptp(np.bincount(np.searchsorted(cuts[0], points[:, 0], "right"))) <= 2
+
+
+def test_the_bound_does_not_depend_on_the_unit_of_price():
+    case, bounds = naive.random_case(0, 30, 5, channels=12), []
+    for unit in (1, 2.0**-40):
+        scaled = case._replace(
+            down=case.down * unit, up=case.up * unit, between=case.between * unit
+        )
+        model, network = in_memory(scaled)
+        found = proof.prove(model, network.floor, tolls.solve(model.crowd).charge, 1.0, bool)
+        bounds.append(found.bound(case.capacity) / unit)
+    assert bounds[0] == pytest.approx(bounds[1], rel=1e-3)

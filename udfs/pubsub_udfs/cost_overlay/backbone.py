@@ -11,6 +11,7 @@ from pubsub_udfs.cost_overlay.model import Ties, sums, thinned
 from pubsub_udfs.graph import spanning
 
 _SAMPLE_CELLS, _STARTS_TIMES_BROKERS, _MOST_SWEEPS = 2_000_000, 100, 12
+_WORK = 1_500_000_000  # a sweep takes the cube of the number of brokers
 
 
 def fit(core: Core, presence: Ties, rate: Floats | None = None) -> Ints:
@@ -71,7 +72,7 @@ class _Tree:
 
 
 def _improved(tree: _Tree, weight: Floats, link: Floats) -> _Tree:
-    for _ in range(_MOST_SWEEPS):
+    for _ in range(min(_MOST_SWEEPS, 1 + _WORK // len(link) ** 3)):
         before = tree
         for broker in range(1, len(link)):
             if better := _replacement(tree, broker, weight, link):

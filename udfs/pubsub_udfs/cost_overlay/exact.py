@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from pubsub_udfs.arrays import Floats, Ints, Small
-from pubsub_udfs.cost_overlay import access, seating, streams
+from pubsub_udfs.cost_overlay import access, routes, seating, streams
 from pubsub_udfs.cost_overlay.core import SPANNING, TREE, Core
 from pubsub_udfs.cost_overlay.model import Model
 from pubsub_udfs.cost_overlay.streams import Streams
@@ -41,12 +41,12 @@ def flows(model: Model, core: Core) -> int:
 
 def solve(model: Model, core: Core, seconds: float) -> Optimum:
     crowd, brokers = model.crowd, len(core.link)
-    prices = access.prices(crowd.tariff, crowd.spots)
-    # The solver's tolerances are absolute, so costs are brought near one.
+    # The solver's tolerances are absolute, so the cost of a fair plan is brought near 1,000.
+    nearest = access.prices(crowd.tariff, crowd.spots).argmin(1).astype(np.int32)
     unit = (
-        prices[np.isfinite(prices)].mean() + core.scale * core.reach.mean()
-    ) * crowd.traffic.mean() or 1.0
-    program = Program(mip_rel_gap=0.0, mip_abs_gap=1e-9)
+        routes.total(model, core, nearest)[0] or crowd.traffic.sum() * core.reach.max() or 1
+    ) / 1e3
+    program = Program(mip_rel_gap=0.0, mip_abs_gap=1e-7)
     choices = seating.add_choices(program, crowd, 1 / unit)
     ends = np.argwhere(np.isfinite(core.link) & ~np.eye(brokers, dtype=bool))
     sides = (sparse.eye(brokers, format="csc")[:, end] for end in ends.T)

@@ -41,14 +41,17 @@ class Census(NamedTuple):
         return pa.LargeStringArray.from_buffers(len(self.hashes), *buffers)
 
 
-def build(number: int, users: pa.Table, sent: pa.Table, heard: pa.Table) -> tuple[Stored, Census]:
-    """From `key`, `home` and a place; `key`, `channel` and `rate`; and `key` and `channel`."""
+def build(
+    most: int, number: int, users: pa.Table, sent: pa.Table, heard: pa.Table
+) -> tuple[Stored, Census]:
+    """From `key`, `home` and a place; `key`, `channel` and `rate`; and `key` and `channel`.
+
+    The census is cut after one channel more than `most`, which tells the driver to refuse.
+    """
     key, home, *place = (column.to_numpy() for column in users.sort_by("key").columns)
-    both = pa.concat_tables(
-        [table.select(["key", "channel"]).cast(_nullable(sent)) for table in (sent, heard)]
-    )
-    hashes, names, channel = _channels(both["channel"].combine_chunks())
-    user = pd.Index(key).get_indexer(pd.Index(both["key"].to_numpy()))
+    both = pa.chunked_array(sent["channel"].chunks + heard["channel"].chunks, sent["channel"].type)
+    hashes, names, channel = _channels(both.combine_chunks())
+    user = pd.Index(key).get_indexer(np.r_[sent["key"].to_numpy(), heard["key"].to_numpy()])
     rate = np.r_[sent["rate"].to_numpy(), np.zeros(len(heard))]
     faulty = user.min(initial=0) < 0 or not ((rate >= 0) & (rate < np.inf)).all()
     ties = _ties(
@@ -57,20 +60,17 @@ def build(number: int, users: pa.Table, sent: pa.Table, heard: pa.Table) -> tupl
     total = sums(ties.owners, ties.rate, len(key))
     stored = Stored(number, key, home.astype(np.int32), np.stack(place, 1), total, hashes, *ties)
     narrow = ties.other.astype(np.min_scalar_type(len(hashes)))
+    kept, names = slice(most + 1), names.take(np.arange(min(most + 1, len(names))))
     return stored._replace(other=narrow), Census(
-        hashes,
+        hashes[kept],
         np.frombuffer(names.buffers()[1], np.int64),
         np.frombuffer(names.buffers()[2] or b"", np.uint8),
-        sums(ties.other, ties.rate, len(hashes)),
-        np.bincount(ties.other, minlength=len(hashes)),
-        np.bincount(ties.other[ties.listens], minlength=len(hashes)),
+        sums(ties.other, ties.rate, len(hashes))[kept],
+        np.bincount(ties.other, minlength=len(hashes))[kept],
+        np.bincount(ties.other[ties.listens], minlength=len(hashes))[kept],
         float(ties.rate[~ties.listens].sum()),
         bool(faulty),
     )
-
-
-def _nullable(table: pa.Table) -> pa.Schema:
-    return pa.schema({"key": pa.int64(), "channel": table["channel"].type})
 
 
 def _channels(column: pa.Array) -> tuple[Ints, pa.Array, Ints]:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +20,7 @@ HEARD_PER_BROKER = 8
 _WORK, _WORK_PER_USER, _MOST_WORK = 6e9, 2e4, 6e10
 _SWEEPS, _MOST_EXACT, _MOMENTUM = 50, 9, 0.65
 # A core that can be no larger a part of the cost is left out.
-_NEGLIGIBLE = 0.002
+_NEGLIGIBLE, _ROUNDING = 0.002, 1e-12
 _BALLOT_CELLS, _PART_CELLS = 20_000_000, 2_000_000
 # Publishers get streams of their own unless that multiplies a channel's size by more than this.
 _SPLITTING = 8
@@ -40,32 +41,51 @@ def prove(
     model: Model, reach: Floats, charge: Floats, effort: float, stop: Callable[[], bool]
 ) -> Proof:
     """From some tolls. Nothing is lost but strength if it is told to stop."""
-    crowd, ties, brokers = model.crowd, model.by_channel, len(reach)
-    heard = sums(ties.owners, ties.listens, len(model.rate))
-    split = (ties.sizes - heard) * (heard + 1) <= _SPLITTING * ties.sizes
-    found = streams.of(
-        model, ~ties.listens & split[ties.owners], HEARD_PER_BROKER * max(brokers, 25)
-    )
+    crowd, brokers = model.crowd, len(reach)
     budget = effort * min(_MOST_WORK, _WORK + _WORK_PER_USER * len(crowd.traffic))
-    found, plain = (
-        _affordable(found, brokers, 2 * budget),
-        Proof(tolls.least_paid(crowd, charge), charge, None),
-    )
-    most = found.rate.sum() * csgraph.minimum_spanning_tree(reach).sum()
+    found = _affordable(_streams(model), brokers, 2 * budget)
+    plain = Proof(tolls.least_paid(crowd, charge), charge, None)
+    most = found.rate.sum() * _spanning_weight(reach)
     if most <= _NEGLIGIBLE * plain.bound(crowd.capacity) or not most:
         return plain
     budget *= min(1, 5 * most / max(most, plain.bound(crowd.capacity)))
     work = {exact: votes.work(found, brokers, exact).sum() for exact in range(3, _MOST_EXACT + 1)}
     exact = max(k for k in work if work[k] <= max(1.3 * min(work.values()), budget / _SWEEPS))
     sweeps = int(np.clip(budget / (work[exact] + 1), 1, _SWEEPS * max(1, effort)))
+    open_ballot = partial(Votes, reach=reach, charge=charge, exact=exact)
     if (len(found.users) + len(crowd.traffic)) * brokers <= _BALLOT_CELLS:
-        return _together(Votes(crowd, found, reach, charge, exact), crowd, sweeps, stop)
+        proof = _together(open_ballot(crowd, found), crowd, sweeps, stop)
+    else:
+        proof = _in_parts(crowd, found, open_ballot, charge, sweeps, stop)
+    return proof._replace(paid=proof.paid - _ROUNDING * most)
+
+
+def _streams(model: Model) -> Streams:
+    ties, most = model.by_channel, HEARD_PER_BROKER * max(len(model.crowd.capacity), 25)
+    heard = sums(ties.owners, ties.listens, len(model.rate))
+    split = (ties.sizes - heard) * (heard + 1) <= _SPLITTING * ties.sizes
+    return streams.of(model, ~ties.listens & split[ties.owners], most)
+
+
+def _spanning_weight(reach: Floats) -> float:
+    longest = reach.max() or 1.0  # SciPy takes prices near zero for missing links, in any unit
+    return float(longest * csgraph.minimum_spanning_tree(reach / longest).sum())
+
+
+def _in_parts(
+    crowd: Crowd,
+    found: Streams,
+    open_ballot: Callable[[Crowd, Streams], Votes],
+    charge: Floats,
+    sweeps: int,
+    stop: Callable[[], bool],
+) -> Proof:
+    """A few streams at a time, under fixed tolls."""
     stake = sums(found.users, found.rate.repeat(found.sizes), len(crowd.traffic))
     paid = [tolls.least_paid(crowd.take(stake == 0), charge)]
-    for run in runs(found.sizes, _PART_CELLS // brokers):
+    for run in runs(found.sizes, _PART_CELLS // len(charge)):
         some, part = _part(crowd, found.take(np.array(run)), stake)
-        ballot = Votes(some, part, reach, charge, exact)
-        paid.append(_together(ballot, some, sweeps, stop, retoll=False).paid)
+        paid.append(_together(open_ballot(some, part), some, sweeps, stop, retoll=False).paid)
     return Proof(math.fsum(paid), charge, None)
 
 

@@ -43,7 +43,7 @@ class Votes:
         prices = access.prices(crowd.tariff, crowd.spots)
         # Any lower price leaves the bound valid, and infinite ones cannot be subtracted.
         dearest = prices[np.isfinite(prices)].max(initial=0) + reach.max() + charge.max()
-        prices = np.minimum(prices, 100 * dearest + 1)
+        prices = np.minimum(prices, 100 * dearest)
         self._crowd, self.charge = crowd, charge
         self._before: Floats | None = None
         self._ballot = Ballot(

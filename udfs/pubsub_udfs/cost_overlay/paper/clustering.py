@@ -29,10 +29,12 @@ def cluster(model: Model, order: Ints) -> Small:
     home, cells = np.full(len(order), NOWHERE, np.int32), (2, len(model.rate), brokers)
     clusters = Clusters(home, *np.zeros((2, brokers)), *np.zeros(cells, np.float32))
     sent = sums(model.by_user.owners, model.by_user.rate, len(order))
+    lightest = crowd.traffic[crowd.traffic > 0].min(initial=np.inf)
     audience = model.by_channel.where(model.by_channel.listens)
     for broker in range(brokers):
         price = access.paid(crowd.tariff, crowd.spots, np.full(len(order), broker, np.int32))
-        price = np.where(home < 0, np.maximum(price, _FREE), np.inf)
+        fits = crowd.traffic + lightest <= crowd.capacity[broker]
+        price = np.where((home < 0) & fits, np.maximum(price, _FREE), np.inf)
         # No pair with this sender can have a greater ratio.
         most = sent / (price + price.min())
         _seed(model, audience, clusters, broker, price, most, np.argsort(-most, kind="stable"))

@@ -6,14 +6,13 @@ import numpy as np
 
 from pubsub_udfs import chance
 from pubsub_udfs.arrays import Flags, Floats, Ints, Small, runs
-from pubsub_udfs.compiled import helper, inlined, kernel
+from pubsub_udfs.compiled import inlined, kernel
 from pubsub_udfs.cost_overlay import access, presence
 from pubsub_udfs.cost_overlay.access import Tariff
 from pubsub_udfs.cost_overlay.model import NOWHERE, Crowd, Model, Ties, thinned
 from pubsub_udfs.cost_overlay.paper.packing import admits, seat
 from pubsub_udfs.cost_overlay.presence import Cells
 from pubsub_udfs.cost_overlay.seating import cheapest_with_room
-from pubsub_udfs.references import by_reference
 
 # A channel with more publishers has trees for a sample of this many, by rate.
 PUBLISHERS = 32
@@ -30,16 +29,10 @@ class Part(NamedTuple):
     spots: Floats
 
 
-class _Growth(NamedTuple):
-    reach: Floats
-    hop: Small
+class _Channel(NamedTuple):
     price: Floats  # of each member at each broker
-    away: Floats  # its shortest path to each broker
-    gate: Ints  # and the broker that it attaches to for that
-    votes: Floats
-    inside: Flags  # for each broker
-    waiting: Flags  # for each member
-    nearest: Ints  # of the tree's brokers
+    queue: Ints  # for each broker, the subscribers by their price there
+    rate: Floats  # of the sampled publishers
 
 
 def parts(model: Model) -> list[Part]:
@@ -51,12 +44,13 @@ def parts(model: Model) -> list[Part]:
     return found
 
 
-def vote(tariff: Tariff, reach: Floats, hop: Small, part: Part) -> Cells:
+def vote(tariff: Tariff, reach: Floats, part: Part) -> Cells:
     """Phase 1: the traffic between each user and broker, over all of this part's trees."""
     cells, weights = [], []
     for own in map(slice, part.first, part.first[1:]):
-        price = access.prices(tariff, part.spots[own])
-        votes = _trees(reach, hop, price, thinned(part.rate[own], PUBLISHERS), part.listens[own])
+        price, heard = access.prices(tariff, part.spots[own]), np.flatnonzero(part.listens[own])
+        queue = heard[np.argsort(price[heard], 0, kind="stable")].T.copy()
+        votes = _trees(reach, _Channel(price, queue, thinned(part.rate[own], PUBLISHERS)))
         member, broker = np.nonzero(votes)
         cells.append(part.other[own][member] * np.int64(len(reach)) + broker)
         weights.append(votes[member, broker])
@@ -80,73 +74,53 @@ def draw(crowd: Crowd, votes: Ties, order: Ints, rng: Ints) -> Small:
 
 
 @kernel
-def _trees(reach: Floats, hop: Small, price: Floats, rate: Floats, listens: Flags) -> Floats:
-    members, brokers = price.shape
-    whole = _Growth(
-        reach,
-        hop,
-        price,
-        np.full(price.shape, np.inf),
-        np.zeros(price.shape, np.int64),
-        np.zeros(price.shape),
-        np.zeros(brokers, np.bool_),
-        np.zeros(members, np.bool_),
-        np.zeros(members, np.int64),
-    )
-    growth = by_reference(whole)
+def _trees(reach: Floats, channel: _Channel) -> Floats:
+    """Algorithm 3: Prim's, over the shortest paths between users, which lead through brokers.
+
+    A user is attached to the broker by which its first path meets it, and stays there.
+    """
+    (members, brokers), queue = channel.price.shape, channel.queue
+    votes, away = np.zeros((members, brokers)), np.full((members, brokers), np.inf)
     for member in range(members):
-        if listens[member]:
-            _find_paths(growth, member)
-    for source in range(members):
-        if rate[source]:
-            for member in range(members):
-                growth.waiting[member] = listens[member] and member != source
-            _grow(growth, source, rate[source])
-    return whole.votes
+        _find_paths(reach, channel.price[member], away[member])
+    for source in np.flatnonzero(channel.rate):
+        joined, head = np.zeros(members, np.bool_), np.zeros(brokers, np.int64)
+        from_tree, user = away[source].copy(), int(source)
+        while user >= 0:
+            last, joined[user] = user, True
+            for broker in range(brokers):
+                from_tree[broker] = min(from_tree[broker], away[user, broker])
+                while head[broker] < queue.shape[1] and joined[queue[broker, head[broker]]]:
+                    head[broker] += 1
+            user, gate = _nearest(channel, from_tree, head)
+            if user >= 0:
+                votes[user, gate] += channel.rate[source]
+            if user >= 0 and last == source:
+                votes[source, np.argmin(channel.price[source] + reach[gate])] += channel.rate[
+                    source
+                ]
+    return votes
 
 
 @inlined
-def _find_paths(growth: _Growth, member: int) -> None:
-    away, gate = growth.away[member], growth.gate[member]
-    for broker, price in enumerate(growth.price[member]):
-        if price <= away[broker]:
+def _find_paths(reach: Floats, price: Floats, away: Floats) -> None:
+    for broker in range(len(away)):
+        if price[broker] < away[broker]:
             for other in range(len(away)):
-                if price + growth.reach[broker, other] < away[other]:
-                    away[other], gate[other] = price + growth.reach[broker, other], broker
+                away[other] = min(away[other], price[broker] + reach[broker, other])
 
 
 @inlined
-def _grow(growth: _Growth, source: int, rate: float) -> None:
-    """Algorithm 3: Prim's over shortest paths, in which a user once attached is its broker."""
-    root, least = int(np.argmin(growth.price[source])), np.inf
-    for member in range(len(growth.waiting)):
-        for broker in range(len(growth.inside) * growth.waiting[member]):
-            if growth.price[source, broker] + growth.away[member, broker] < least:
-                root, least = broker, growth.price[source, broker] + growth.away[member, broker]
-    growth.votes[source, root] += rate
-    growth.inside[:], growth.nearest[:] = False, root
-    growth.inside[root] = True
-    while True:
-        # Users nearer than the nearest that needs a new broker change nothing, so go together.
-        far, least = -1, np.inf
-        for member, near in enumerate(growth.nearest):
-            new = growth.waiting[member] and not growth.inside[growth.gate[member, near]]
-            if new and growth.away[member, near] < least:
-                far, least = member, growth.away[member, near]
-        for member, near in enumerate(growth.nearest):
-            if growth.waiting[member] and (growth.away[member, near] < least or member == far):
-                growth.votes[member, growth.gate[member, near]] += rate
-                growth.waiting[member] = False
-        if far < 0:
-            return
-        _extend(growth, growth.nearest[far], growth.gate[far, growth.nearest[far]])
-
-
-@helper
-def _extend(growth: _Growth, here: int, end: int) -> None:
-    while here != end:
-        here = growth.hop[here, end]
-        growth.inside[here] = True
-        for member, near in enumerate(growth.nearest):
-            if growth.waiting[member] and growth.away[member, here] < growth.away[member, near]:
-                growth.nearest[member] = here
+def _nearest(channel: _Channel, from_tree: Floats, head: Ints) -> tuple[int, int]:
+    """The waiting subscriber that is nearest to a user in the tree, and the last broker between."""
+    user, gate, least = -1, -1, np.inf
+    for broker in range(len(head)):
+        if head[broker] < channel.queue.shape[1]:
+            member = channel.queue[broker, head[broker]]
+            if from_tree[broker] + channel.price[member, broker] < least:
+                user, gate, least = (
+                    member,
+                    broker,
+                    from_tree[broker] + channel.price[member, broker],
+                )
+    return user, gate

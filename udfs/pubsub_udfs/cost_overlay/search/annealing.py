@@ -114,9 +114,8 @@ class Annealing:
 def _turns(model: Model) -> Ints:
     """Users with traffic, by their first channel, so that one's reads are in the next's cache."""
     users = np.flatnonzero(model.crowd.traffic)
-    return users[
-        np.argsort(np.r_[model.by_user.other, 0][model.by_user.first[users]], kind="stable")
-    ]
+    channel = np.r_[model.by_user.other, 0][model.by_user.first[users]]
+    return users[np.argsort(channel, kind="stable")]
 
 
 def _likes(crowd: Crowd, charge: Floats) -> Small:

@@ -29,6 +29,7 @@ class Settings(NamedTuple):
     effort: float
     threads: Executor
     stages: Callable[[int], Iterable[int]]  # which may leave some out for lack of time
+    out_of_time: Callable[[], bool]
     tick: Callable[[float, float], None]  # the part that is done, and a cost
 
 
@@ -66,6 +67,8 @@ class Solver:
                 voted = Start(found.home, found.charge, _WARM)
                 best = self._better(best, metric, voted, voted._replace(heat=2 * _WARM))
         for _ in range(_TREE_ROUNDS * (self._core.kind == TREE)):
+            if self._settings.out_of_time():
+                break
             ends = backbone.fit(
                 self._core, presence.in_model(self._model, best.home), self._model.rate
             )
@@ -78,7 +81,7 @@ class Solver:
 
     def _better(self, best: Start, metric: Metric, *starts: Start) -> Start:
         """Run a search from each start, side by side."""
-        seed, _, threads, stages, tick = self._settings
+        seed, _, threads, stages, _, tick = self._settings
         self._runs += 1
         searches: list[Annealing] = []
         for stage in stages(STAGES):

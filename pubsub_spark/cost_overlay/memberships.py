@@ -1,0 +1,86 @@
+"""The tables of publications and subscriptions, and the channels in them."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyspark.sql import Column, DataFrame
+from pyspark.sql.types import DataType, IntegralType, NullType, StringType
+
+from pubsub_spark.errors import InputError, LimitError
+from pubsub_spark.tables import ids
+from pubsub_spark.tables.table import Table
+from pubsub_udfs.arrays import Floats, Ints
+from pubsub_udfs.cost_overlay.intake import Census
+from pubsub_udfs.cost_overlay.model import sums
+
+MAX_CHANNELS = 2_000_000
+# What all blocks together may report: channels, and pairs of a channel and a broker.
+MAX_CENSUS, MAX_PRESENCE = 12_000_000, 30_000_000
+
+
+class Channels(NamedTuple):
+    hashes: Ints  # sorted
+    names: pa.Array  # as text
+    type: DataType  # in `publications`
+    rate: Floats
+    members: Ints
+    listeners: Ints
+
+
+class Memberships:
+    """Publications and subscriptions. They may be huge, so the blocks are their only snapshot."""
+
+    def __init__(self, sent: Table, heard: Table) -> None:
+        sent.accept_renames(["user", "channel", "rate"])
+        heard.accept_renames(["user", "channel"])
+        self._tables = sent, heard
+        self._users = [table.identify("user") for table in self._tables]
+        self._channels = [table.text("channel") for table in self._tables]
+        if all(isinstance(table.type("channel"), IntegralType) for table in self._tables):
+            self._channels = [table.raw("channel").cast("long") for table in self._tables]
+        self._rate = sent.amount("rate", required=True)
+        untyped = isinstance(sent.type("channel"), NullType)
+        self.channel_type = StringType() if untyped else sent.type("channel")
+
+    def count(self) -> int:
+        """The rows of both, once they have passed their checks."""
+        return sum(table.validate()["rows"] for table in self._tables)
+
+    def keyed(self, salts: tuple[int, int]) -> list[DataFrame]:
+        extras: tuple[list[Column], ...] = [self._rate.alias("rate")], []
+        return [
+            table.frame.select(ids.key(user, *salts).alias("key"), channel.alias("channel"), *extra)
+            for table, user, channel, extra in zip(
+                self._tables, self._users, self._channels, extras, strict=True
+            )
+        ]
+
+    def refuse_strangers(self, users: DataFrame) -> None:
+        for table, user in zip(self._tables, self._users, strict=True):
+            unknown = table.frame.select(user.alias("id")).join(users, "id", "left_anti")
+            ids.refuse_unknown(unknown, table.name, "user", "users")
+        raise InputError(
+            "publications or subscriptions changed while being read. Write them to a table first."
+        )
+
+
+def merge_census(census: list[Census], kind: DataType, brokers: int, most: int) -> Channels:
+    """`most` is how many channels a block could report."""
+    hashes, first, at = np.unique(np.concatenate([own.hashes for own in census]), True, True)
+    if len(hashes) > MAX_CHANNELS:
+        raise LimitError(f"There are over {MAX_CHANNELS:,} channels, which is the limit.")
+    presence = sum(np.minimum(own.members, brokers).sum() for own in census)
+    if presence > MAX_PRESENCE or any(len(own.hashes) > most for own in census):
+        raise LimitError(
+            f"There are too many channels, at least {len(hashes):,}, for tables this large. "
+            "Merge channels that have the same members, or plan regions apart."
+        )
+    every = pa.concat_arrays([own.names for own in census])
+    names = every.take(first)
+    if len(clash := every.filter(pc.not_equal(every, names.take(at)))):
+        raise InputError(f"Channel {clash[0].as_py()!r} has the same hash as another. Rename it.")
+    fields = zip(*((own.rate, own.members, own.listeners) for own in census), strict=True)
+    rate, members, listeners = (sums(at, np.concatenate(own), len(hashes)) for own in fields)
+    return Channels(hashes, names, kind, rate, members.astype(np.int64), listeners.astype(np.int64))
