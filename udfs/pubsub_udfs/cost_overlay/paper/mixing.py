@@ -96,9 +96,8 @@ def _trees(reach: Floats, channel: _Channel) -> Floats:
             if user >= 0:
                 votes[user, gate] += channel.rate[source]
             if user >= 0 and last == source:
-                votes[source, np.argmin(channel.price[source] + reach[gate])] += channel.rate[
-                    source
-                ]
+                first = np.argmin(channel.price[source] + reach[gate])
+                votes[source, first] += channel.rate[source]
     return votes
 
 
@@ -117,10 +116,7 @@ def _nearest(channel: _Channel, from_tree: Floats, head: Ints) -> tuple[int, int
     for broker in range(len(head)):
         if head[broker] < channel.queue.shape[1]:
             member = channel.queue[broker, head[broker]]
-            if from_tree[broker] + channel.price[member, broker] < least:
-                user, gate, least = (
-                    member,
-                    broker,
-                    from_tree[broker] + channel.price[member, broker],
-                )
+            away = from_tree[broker] + channel.price[member, broker]
+            if away < least:
+                user, gate, least = member, broker, away
     return user, gate
