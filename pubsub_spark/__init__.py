@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from pubsub_spark import workloads
 
 try:
+    from pubsub_spark import export
     from pubsub_spark.assignment.api import assign_subscribers, evaluate_assignment, with_broker
     from pubsub_spark.assignment.plan import AssignmentPlan, AssignmentSummary
     from pubsub_spark.cost_overlay.api import build_cost_overlay, evaluate_cost_overlay
@@ -65,6 +66,7 @@ __all__ = [
     "evaluate_cost_overlay",
     "evaluate_routing",
     "evaluate_topic_overlay",
+    "export",
     "minimum_spanning_forest",
     "steiner_trees",
     "sub_channels",

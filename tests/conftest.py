@@ -7,7 +7,7 @@ import pyspark
 import pytest
 from hypothesis import settings
 
-from pubsub_spark.assignment import problem
+from pubsub_spark.assignment import reading
 from pubsub_spark.graph import frames
 
 os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
@@ -30,9 +30,9 @@ def spark(spark_session):
 @pytest.fixture
 def distributed(monkeypatch):
     """Send even a small table down the path of a large one."""
-    monkeypatch.setattr(problem, "DRIVER_ROWS", 10)
-    monkeypatch.setattr(problem, "BLOCK_ROWS", 150)
-    monkeypatch.setattr("pubsub_spark.assignment.auto._SAMPLE_PER_LEAF", 1)
+    monkeypatch.setattr(reading, "DRIVER_ROWS", 10)
+    monkeypatch.setattr(reading, "BLOCK_ROWS", 150)
+    monkeypatch.setattr("pubsub_spark.assignment.by_range._SAMPLE_PER_LEAF", 1)
     monkeypatch.setattr("pubsub_spark.assignment.traffic.DRIVER_EVENTS", 100)
 
 

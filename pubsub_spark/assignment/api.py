@@ -8,13 +8,16 @@ from typing import Any, Literal, NamedTuple
 from pyspark.sql import DataFrame
 
 from pubsub_spark.assignment import auto, baselines, bound, deployed, exact, load, rectangles, slp
+from pubsub_spark.assignment.deployed import Given
 from pubsub_spark.assignment.plan import AssignmentPlan
-from pubsub_spark.assignment.problem import Problem, Settings, Solution, read_problem
-from pubsub_spark.assignment.scoring import Given, score
+from pubsub_spark.assignment.problem import Problem, Solution
+from pubsub_spark.assignment.reading import read_problem
+from pubsub_spark.assignment.scoring import score
+from pubsub_spark.assignment.settings import Settings
 from pubsub_spark.errors import InputError, some, warn
 from pubsub_spark.runtime import options
 from pubsub_spark.runtime.run import Run
-from pubsub_spark.tables.attributes import AttributeSpec
+from pubsub_spark.tables.attributes import AttributeSpec, attribute_columns
 from pubsub_spark.tables.inputs import Frame, Renames, open_tables
 
 # The methods that place one subscriber at a time hold them all on the driver.
@@ -46,8 +49,10 @@ def assign_subscribers(
     *,
     attributes: AttributeSpec,
     publisher: str | int | None = None,
+    interests: Frame | None = None,
     events: Frame | None = None,
     latencies: Frame | None = None,
+    allowed: Frame | None = None,
     max_detour: float = 0.3,
     max_filters: int = 3,
     load_factor: float = 1.5,
@@ -71,25 +76,31 @@ def assign_subscribers(
 
     Events flow from the publisher down a tree of brokers. A broker receives the events that
     pass its filter: a few rectangles that hold every interest and filter below it. Bandwidth is
-    the sum of what all brokers receive. The problem is NP-complete (Yu, Agarwal and Yang,
-    "Subscriber Assignment for Wide-Area Content-Based Publish/Subscribe").
+    the sum of what all brokers receive; with prices, its cost is what is minimised. The problem
+    is NP-complete (Yu, Agarwal and Yang, "Subscriber Assignment for Wide-Area Content-Based
+    Publish/Subscribe").
 
-    An `auto` plan always meets the latency, nesting and filter limits. It meets `load_factor`
+    An `auto` plan always meets every limit but `load_factor`. It meets that
     if any plan can, and otherwise has the least possible and warns. Its search takes a fixed
     number of steps on a bounded sample; the rest is linear in subscribers times brokers, and
     runs on Spark. `summary.lower_bound` is proven: no plan within the limits costs less.
 
     Args:
-        subscribers: `id`, a place, `<attr>_min` and `<attr>_max` for each attribute, and
-            optionally `max_latency`. Bounds are inclusive, and null is open. A place is `lat`
-            and `lon`, a `location` array, or a `site` in `latencies`.
-        brokers: `id`, a place, and optionally `parent`, `weight` and `max_filters`. The
-            publisher is one of its rows. Only leaves serve subscribers.
-        attributes: 1 to 8 names, or a mapping from each to the columns of its two bounds.
+        subscribers: `id`, a place, the attributes' columns, and optionally `max_latency`. A
+            place is `lat` and `lon`, a `location` array, or a `site` in `latencies`.
+        brokers: `id`, a place, and optionally `parent`, `weight`, `max_subscribers`,
+            `max_filters` and `price`. The publisher is one of its rows. Only leaves serve.
+        attributes: 1 to 8 names of ranges, each in `<attr>_min` and `<attr>_max`: inclusive, and
+            null is open. Or a mapping from each name to "range", to the columns of its two
+            bounds, or to "category": one column of values, in which null is any.
         publisher: The publisher's id, if `brokers` has no `parent` column.
+        interests: `subscriber` and the attributes' columns, for subscribers that have several
+            interests or none. Each still has one broker.
         events: A sample, with a column for each attribute and optionally `weight`. Without
             it, events are taken to be uniform and bandwidth is a volume.
         latencies: `src`, `dst`, `latency`, between sites.
+        allowed: `zone`, `broker`: the leaves that subscribers with that `zone` may use. A null
+            zone may use any.
         max_detour: How much longer than its shortest path a subscriber's may be, as a
             fraction. A row's `max_latency` replaces it.
         max_filters: Rectangles in each broker's filter, unless its own row says otherwise.
@@ -115,7 +126,7 @@ def assign_subscribers(
 
     Raises:
         InputError: A table or option is malformed.
-        InfeasibleError: A `max_latency`, or `max_load_factor`, cannot be met.
+        InfeasibleError: A zone, `max_latency` or a hard limit on load cannot be met.
         LimitError: The input is larger than a stated limit.
 
     Example:
@@ -137,6 +148,11 @@ def assign_subscribers(
     )
     if method == "slp":
         chosen = chosen._replace(solve=partial(slp.solve, options=tuning))
+        if interests is not None or 1 in map(len, attribute_columns(attributes).values()):
+            raise InputError(
+                "method='slp' takes one rectangle of ranges for each subscriber, so neither "
+                "interests= nor a category. Every other method takes them."
+            )
     elif given := tuning.given():
         raise InputError(f"{some(given)}: only for method='slp', not {method!r}.")
     settings = Settings(
@@ -144,7 +160,7 @@ def assign_subscribers(
     )
     spark, tables = open_tables(
         {"subscribers": subscribers, "brokers": brokers},
-        {"events": events, "latencies": latencies},
+        {"interests": interests, "events": events, "latencies": latencies, "allowed": allowed},
         columns,
     )
     with Run(
@@ -171,8 +187,10 @@ def evaluate_assignment(
     attributes: AttributeSpec,
     filters: Frame | Literal["fit", "none"] = "fit",
     publisher: str | int | None = None,
+    interests: Frame | None = None,
     events: Frame | None = None,
     latencies: Frame | None = None,
+    allowed: Frame | None = None,
     max_detour: float = 0.3,
     max_filters: int = 3,
     load_factor: float = 1.5,
@@ -192,7 +210,7 @@ def evaluate_assignment(
 
     Args:
         assignments: `id`, `broker`.
-        filters: The deployed table (`broker`, `<attr>_min`, `<attr>_max`, ...); "fit", to search
+        filters: The deployed table, with the columns of `plan.filters`; "fit", to search
             for good filters for this assignment; or "none", if every broker gets every event.
     """
     if isinstance(filters, str) and filters not in ("fit", "none"):
@@ -203,7 +221,7 @@ def evaluate_assignment(
     frames = {"subscribers": subscribers, "brokers": brokers, "assignments": assignments}
     spark, tables = open_tables(
         frames if isinstance(filters, str) else {**frames, "filters": filters},
-        {"events": events, "latencies": latencies},
+        {"interests": interests, "events": events, "latencies": latencies, "allowed": allowed},
         columns,
     )
     with Run(
@@ -212,14 +230,10 @@ def evaluate_assignment(
         problem = read_problem(tables, settings, run)
         solution, given = problem.unsolved(), None
         if "filters" in tables:
-            given = Given(
-                *deployed.read_filters(tables["filters"], problem.attributes, problem.brokers)
-            )
+            given = deployed.read_filters(tables["filters"], problem.space, problem.brokers)
         elif filters == "none":
-            dims, count = len(problem.attributes), len(problem.brokers.ids)
-            given = Given(
-                [rectangles.everything(b, dims) for b in range(count)], problem.attributes
-            )
+            every = range(len(problem.brokers.ids))
+            given = Given([rectangles.everything(b, problem.space) for b in every], problem.space)
         else:
             solution = auto.fit_filters(problem, problem.blocks)
         if problem.size:

@@ -1,6 +1,7 @@
 """The published methods, from sections 3 and 6 of Yu, Agarwal and Yang."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -16,6 +17,8 @@ from pubsub_udfs.assignment import greedy as kernels
 from pubsub_udfs.assignment import nearest as last_hop
 from pubsub_udfs.assignment.block import Block, merge
 from pubsub_udfs.assignment.capacity import LoadLimit
+from pubsub_udfs.assignment.categories import growth
+from pubsub_udfs.assignment.categories.sets import Cover
 from pubsub_udfs.assignment.placement import Loads
 
 
@@ -30,7 +33,7 @@ def greedy(problem: Problem) -> Solution:
 
 
 def ignore_latency(problem: Problem) -> Solution:
-    """Gr with every serving leaf as a candidate."""
+    """Gr with every serving leaf of its zone as a candidate."""
     return _least_growth(problem, kernels.online, anywhere=True)
 
 
@@ -44,14 +47,21 @@ def nearest_capped(problem: Problem) -> Solution:
     """The closest leaf that is still under the maximum load factor."""
     parts, block, arrivals = _all_rows(problem)
     leaf = np.zeros(problem.size, np.int64)
-    leaf[arrivals] = last_hop.nearest_capped(problem.routes, _most(problem), block.place[arrivals])
+    capacity, rows = (
+        problem.capacities(_most(problem)),
+        (block.place[arrivals], block.zone[arrivals]),
+    )
+    leaf[arrivals] = last_hop.nearest_capped(problem.routes, capacity, *rows)
     return fit_filters(problem, with_leaves(problem.blocks, parts, leaf))
 
 
 def balance(problem: Problem) -> Solution:
     """The least load factor that latency allows, by maximum flow."""
     limit, blocks = least_load(problem, 1.0)
-    if limit.factor <= problem.settings.load_factor:
+    if not limit.possible:
+        brokers = replace(problem.brokers, limits=problem.brokers.limits + np.inf)
+        blocks = least_load(replace(problem, brokers=brokers), 1.0)[1]
+    elif limit.factor <= problem.settings.load_factor:
         limit = LoadLimit(problem.settings.load_factor)
     return fit_filters(problem, blocks)._replace(load_limit=limit)
 
@@ -65,18 +75,20 @@ def _least_growth(
     demand = block.demand
     if anywhere:
         serving = np.tile(bits.pack(problem.routes.serving), (problem.size, 1))
-        demand = demand._replace(eligible=serving)
-    desired = problem.capacities(problem.settings.load_factor)
-    state = kernels.make_greedy(
-        demand, problem.filters(), problem.brokers.shares, desired, _most(problem)
-    )
+        demand = demand._replace(eligible=serving & block.zone if problem.zoned else serving)
+    tree, values = problem.search_tree, problem.traffic.values
+    empty = Cover(problem.filters().rects, values.no_sets(len(tree.broker_of)))
+    growing = growth.start(tree, problem.traffic.measure, values, empty, problem.whole)
+    factors = problem.settings.load_factor, _most(problem)
+    state = kernels.make_greedy(demand, block.numbers, growing, problem.quota, *factors)
     for done in place(state, arrivals):
         problem.run.progress.update("placing", 0.15 + 0.7 * done / problem.size)
-    return Solution(with_leaves(problem.blocks, parts, state.leaf), state.filters.rects)
+    rects, sets = state.cover
+    return Solution(with_leaves(problem.blocks, parts, state.leaf), rects, sets=sets)
 
 
-def _most(problem: Problem) -> Ints:
-    return problem.capacities(problem.settings.max_load_factor or problem.settings.load_factor)
+def _most(problem: Problem) -> float:
+    return problem.settings.max_load_factor or problem.settings.load_factor
 
 
 def _all_rows(problem: Problem) -> tuple[list[Block], Block, Ints]:

@@ -23,11 +23,12 @@ def proving(
     problem: Problem, solution: Solution, wanted: bool
 ) -> Iterator[Callable[[], float | None]]:
     """Yield a function that waits for the bound. A thread works on it while Spark scores."""
-    if not wanted or not problem.size:
+    run, blocks, limit = problem.run, problem.blocks, solution.load_limit
+    wanted &= limit is None or limit.possible
+    if not wanted or not problem.size or not len(blocks.first(1)[0].interests):
         yield lambda: 0.0 if wanted else None
         return
-    assert solution.load_limit is not None
-    run, blocks = problem.run, problem.blocks
+    assert limit is not None
     run.progress.update("bounding", 0.88)
     most = 0 if run.stopped_early else 1 if blocks.count == 1 else _BLOCKS_EFFORT
     effort = max(min(most, run.effort, problem.size / _FULL_EFFORT_ROWS), _LEAST_EFFORT)
@@ -37,7 +38,8 @@ def proving(
     drawn = Sketch(*map(np.concatenate, zip(*blocks.survey(draw, Sketch), strict=True)))
     space, tree = problem.traffic.on_grid(edges), problem.brokers.tree
     # Every plan with no violations is within these, whichever load factor it settles for.
-    factor = max(solution.load_limit.factor, problem.settings.max_load_factor or 1)
+    factor = max(limit.factor, problem.settings.max_load_factor or 1)
     task = partial(combined.lower_bound, space, drawn, regions, tree, problem.capacities(factor))
     with ThreadPoolExecutor(1) as thread:
-        yield thread.submit(task, effort).result
+        proof = thread.submit(task, effort, ordered=not problem.space.categories)
+        yield lambda: proof.result() * problem.brokers.mean_price

@@ -8,8 +8,9 @@ from pyspark.sql import Row
 from pyspark.sql import functions as F
 from pyspark.sql.types import DataType
 
+from pubsub_spark.assignment.settings import Settings
 from pubsub_spark.errors import InputError, LimitError, plural, some
-from pubsub_spark.runtime.snapshots import Workspace
+from pubsub_spark.runtime.run import Run
 from pubsub_spark.tables.ids import id_order
 from pubsub_spark.tables.places import PLACE_COLUMNS, make_origins, read_place
 from pubsub_spark.tables.table import Table
@@ -31,35 +32,37 @@ class Brokers:
     publisher: str
     tree: Tree
     shares: Floats  # each leaf's fair fraction of the subscribers
+    limits: Floats  # and the most that it may have
+    price: Floats | None  # of each broker's bandwidth
     last_hop: Origins  # from each leaf
     upstream: Floats  # the latency from the publisher to each leaf
 
+    @property
+    def mean_price(self) -> float:
+        return 1.0 if self.price is None else float(self.price.mean())
+
 
 def read_brokers(
-    table: Table,
-    kind: str,
-    latencies: Table | None,
-    workspace: Workspace,
-    *,
-    publisher: object,
-    max_filters: int,
+    table: Table, kind: str, latencies: Table | None, run: Run, settings: Settings
 ) -> Brokers:
-    rows = _collect(table, kind, max_filters)
-    root, parents = _parents(table, rows, publisher)
+    rows = _collect(table, kind, settings.max_filters)
+    root, parents = _parents(table, rows, settings.publisher)
     ordered = _leaves_first(root, parents)
     position = {name: i for i, name in enumerate(ordered)} | {root: -1}
     by_name = {row.name: row for row in rows}
     rows = [by_name[name] for name in ordered]
     _check_max_filters(rows)
+    price = _prices(table, rows)
     tree = make_tree(
         np.array([position[parents[name]] for name in ordered]),
         np.array([int(row.max_filters) for row in rows]),
+        price / price.mean() if price is not None and price.any() else None,
     )
     weights = np.array([row.weight for row in rows[: tree.leaves]])
     if not weights.any():
         raise InputError("brokers: every leaf has weight 0, so none can serve subscribers.")
     places = [row.place for row in [*rows, by_name[root]]]
-    origins = make_origins(table.name, kind, places, latencies, workspace)
+    origins = make_origins(table.name, kind, places, latencies, run.workspace)
     return Brokers(
         ids=[row.id for row in rows],
         names=ordered,
@@ -67,16 +70,21 @@ def read_brokers(
         publisher=root,
         tree=tree,
         shares=weights / weights.sum(),
+        limits=np.floor([row.most for row in rows[: tree.leaves]]),
+        price=price,
         last_hop=origins.take(np.arange(tree.leaves)),
         upstream=_upstream(tree, origins, ordered)[: tree.leaves],
     )
 
 
 def _collect(table: Table, kind: str, max_filters: int) -> list[Row]:
-    table.accept_renames(["id", "parent", "weight", "max_filters", *PLACE_COLUMNS])
+    optional = ["parent", "weight", "max_filters", "max_subscribers", "price"]
+    table.accept_renames(["id", *optional, *PLACE_COLUMNS])
     name = table.identify()
     weight = table.amount("weight") if table.has("weight") else F.lit(None)
     own_max = table.number("max_filters") if table.has("max_filters") else F.lit(None)
+    limited = table.has("max_subscribers")
+    most = table.amount("max_subscribers", infinite=True) if limited else F.lit(None)
     rows = table.collect(
         MAX_BROKERS,
         id=table.raw("id"),
@@ -85,6 +93,8 @@ def _collect(table: Table, kind: str, max_filters: int) -> list[Row]:
         place=read_place(table, kind),
         weight=F.coalesce(weight, F.lit(1.0)),
         max_filters=F.coalesce(own_max, F.lit(float(max_filters))),
+        most=F.coalesce(most, F.lit(np.inf)),
+        price=table.amount("price") if table.has("price") else F.lit(None),
     )
     names, counts = np.unique([row.name for row in rows], return_counts=True)
     if repeated := sorted(names[counts > 1].tolist(), key=id_order):
@@ -95,6 +105,18 @@ def _collect(table: Table, kind: str, max_filters: int) -> list[Row]:
             "one broker."
         )
     return rows
+
+
+def _prices(table: Table, rows: list[Row]) -> Floats | None:
+    missing = [row.name for row in rows if row.price is None]
+    if len(missing) == len(rows):
+        return None
+    if missing:
+        raise InputError(
+            f"brokers: {plural(len(missing), 'row')} with a null {table.title('price')} "
+            f"({some(missing)}). All but the publisher need one; 0 is free."
+        )
+    return np.array([row.price for row in rows])
 
 
 def _check_max_filters(rows: list[Row]) -> None:

@@ -1,19 +1,32 @@
 """What the user runs today: the evaluator's `assignments` and `filters` tables."""
 
 import itertools
+from collections.abc import Iterator
+from dataclasses import replace
 from functools import reduce
 from operator import and_
+from typing import NamedTuple
 
-from pyspark.sql import Column, DataFrame
+import numpy as np
+from pyspark.sql import Column, DataFrame, Row
 from pyspark.sql import functions as F
+from pyspark.sql.types import ArrayType, DataType, LongType
 
 from pubsub_spark.assignment.brokers import MAX_BROKERS, MAX_FILTERS, Brokers
-from pubsub_spark.assignment.rectangles import Rectangle, portable_bounds, read_rectangle
+from pubsub_spark.assignment.rectangles import (
+    Rectangle,
+    bounds_frame,
+    portable_bounds,
+    read_rectangle,
+)
+from pubsub_spark.assignment.space import Category, Space
 from pubsub_spark.errors import InputError, LimitError
 from pubsub_spark.runtime.snapshots import Workspace
 from pubsub_spark.tables.assignments import join_brokers, require_known
-from pubsub_spark.tables.attributes import Attribute, read_attribute
+from pubsub_spark.tables.attributes import read_attribute, read_values
 from pubsub_spark.tables.table import Table
+from pubsub_udfs import bits
+from pubsub_udfs.arrays import Bits
 from pubsub_udfs.assignment.block import NO_LEAF
 
 # Stands for a leaf where a subscriber is attached to the publisher or an inner broker.
@@ -31,41 +44,83 @@ def join_assignments(
     return joined.withColumn("leaf", leaf)
 
 
-def read_filters(
-    table: Table, attributes: list[Attribute], brokers: Brokers
-) -> tuple[list[Rectangle], list[Attribute]]:
-    """The distinct deployed rectangles, and the attributes in that table's types."""
-    pairs = [(f"{a.name}_min", f"{a.name}_max") for a in attributes]
-    table.accept_renames(["broker", *itertools.chain(*pairs)])
+class Given(NamedTuple):
+    """Filters, and the space in the types that they have."""
+
+    rectangles: list[Rectangle]
+    space: Space
+
+
+def read_filters(table: Table, space: Space, brokers: Brokers) -> Given:
+    """The distinct deployed rectangles."""
+    pairs = {own.name: (f"{own.name}_min", f"{own.name}_max") for own in space.ranges}
+    names = [own.name for own in space.categories]
+    table.accept_renames(["broker", *itertools.chain(*pairs.values()), *names])
     broker = table.identify("broker")
     require_known(table, broker, [*brokers.names, brokers.publisher])
-    own = [
-        read_attribute(table, a.name, *p, a.kind) for a, p in zip(attributes, pairs, strict=True)
-    ]
-    rows = table.collect(MAX_BROKERS * MAX_FILTERS, broker=broker, **portable_bounds(own))
+    ranges = [read_attribute(table, own.name, *pairs[own.name], own.kind) for own in space.ranges]
+    columns, sets = portable_bounds(ranges), [read_values(table, name) for name in names]
+    for i, (texts, values, _) in enumerate(sets):
+        columns |= {f"texts{i}": texts, f"values{i}": values}
+    rows = table.collect(MAX_BROKERS * MAX_FILTERS, broker=broker, **columns)
     position = {name: i for i, name in enumerate(brokers.names)}
     if brokers.publisher in {row.broker for row in rows}:
         raise InputError(f"filters has rows for the publisher {brokers.publisher!r}. Drop them.")
-    distinct = dict.fromkeys(read_rectangle(position[row.broker], row, len(own)) for row in rows)
-    rectangles = sorted(distinct, key=lambda rectangle: (rectangle.broker, rectangle.box))
+    distinct = {
+        read_rectangle(position[row.broker], row, len(ranges), words): None
+        for row, words in zip(rows, _sets(space, rows), strict=True)
+    }
+    rectangles = sorted(distinct, key=lambda own: (own.broker, own.box, own.values))
     for broker_at, group in itertools.groupby(rectangles, key=lambda r: r.broker):
         if len(list(group)) > MAX_DEPLOYED_FILTERS:
             raise LimitError(
                 f"filters: broker {brokers.names[broker_at]!r} has more than "
                 f"{MAX_DEPLOYED_FILTERS:,} rectangles, which is the limit."
             )
-    return rectangles, own
+    categories = [_retyped(own, i, sets[i][2], rows) for i, own in enumerate(space.categories)]
+    return Given(rectangles, Space(space.names, ranges, categories))
 
 
-def uncovered(placed: DataFrame, attributes: list[Attribute], filters: DataFrame) -> DataFrame:
-    """The placed subscribers whose interest is in no rectangle of their leaf.
+def _sets(space: Space, rows: list[Row]) -> Iterator[Bits]:
+    first = space.first
+    numbers = [
+        dict(zip(own.texts, itertools.count(first[i]))) for i, own in enumerate(space.categories)
+    ]
+    for row in rows:
+        flags = np.zeros(first[-1], bool)
+        for i, number in enumerate(numbers):
+            if (texts := row[f"texts{i}"]) is None:
+                flags[first[i] : first[i + 1]] = True
+            else:
+                flags[[number[text] for text in texts if text is not None]] = True
+        yield bits.pack(flags)
 
-    `filters` has the broker's position, then each attribute's two bounds.
-    """
-    bounds = [f"bound{i}" for i in range(2 * len(attributes))]
-    holds = [F.col("leaf") == F.col("position")]
-    for attribute, low, high in zip(attributes, bounds[::2], bounds[1::2], strict=True):
-        holds.append(F.col(low).isNull() | (F.col(low) <= attribute.low.value))
-        holds.append(F.col(high).isNull() | (F.col(high) >= attribute.high.value))
-    rectangles = F.broadcast(filters.toDF("position", *bounds))
-    return placed.where(F.col("leaf") >= 0).join(rectangles, reduce(and_, holds), "left_anti")
+
+def _retyped(category: Category, i: int, kind: DataType, rows: list[Row]) -> Category:
+    typed: dict[str, object] = {}
+    for row in rows:
+        typed.update(zip(row[f"texts{i}"] or [], row[f"values{i}"] or [], strict=True))
+    return replace(category, type=kind, values=[typed.get(text) for text in category.texts])
+
+
+def uncovered(interests: DataFrame, space: Space, given: Given) -> DataFrame:
+    """The interests that are in no rectangle of the `leaf` beside them."""
+    holds = [F.col("leaf") == F.col("more0")]
+    for i, attribute in enumerate(space.ranges):
+        low, high = F.col(f"low{i}"), F.col(f"high{i}")
+        holds.append(low.isNull() | (low <= attribute.low.value))
+        holds.append(high.isNull() | (high >= attribute.high.value))
+    for code, first, stop in zip(
+        space.codes, space.first.tolist(), space.first[1:].tolist(), strict=False
+    ):
+        number = F.coalesce(code + first, F.lit(stop - 1)).cast("int")
+        holds.append(F.getbit(F.get("more1", F.shiftright(number, 6)), number % 64) == 1)
+    rectangles = bounds_frame(
+        interests.sparkSession,
+        given.space,
+        given.rectangles,
+        (LongType(), [own.broker for own in given.rectangles]),
+        (ArrayType(LongType()), [own.words(space).tolist() for own in given.rectangles]),
+    )
+    served = interests.where(F.col("leaf") >= 0)
+    return served.join(F.broadcast(rectangles), reduce(and_, holds), "left_anti")

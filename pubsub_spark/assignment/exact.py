@@ -10,6 +10,7 @@ from pubsub_spark.assignment.traffic import DRIVER_EVENTS
 from pubsub_spark.errors import LimitError
 from pubsub_udfs.assignment import exact, grid
 from pubsub_udfs.assignment.block import merge
+from pubsub_udfs.assignment.categories.spelling import Spelling
 from pubsub_udfs.assignment.hulls import distinct
 from pubsub_udfs.assignment.patches import Patches, of_events, of_grid
 
@@ -20,15 +21,22 @@ def solve(problem: Problem) -> Solution:
     block, run = merge(problem.blocks.first(problem.blocks.count)), problem.run
     block = block._replace(interests=block.finest.astype(float))
     interests = distinct(block.interests)
-    _refuse_past("distinct interests", len(interests), MAX_INTERESTS)
+    _refuse_past(
+        "distinct interests", len(distinct(np.c_[block.interests, block.numbers])), MAX_INTERESTS
+    )
     _refuse_past("brokers", len(problem.brokers.ids), MAX_BROKERS)
+    if not len(interests):
+        return auto.solve(problem)._replace(lower_bound=0.0)
     patches, limit = _patches(problem, interests), load.checked_floor(problem, block)
+    spelling = Spelling(problem.traffic.values, block.interests, block.numbers)
+    demand = block.demand._replace(interests=spelling.interests())
+    patches = patches._replace(boxes=spelling.patches(patches.boxes))
     run.progress.update("solving", 0.2)
 
     def optimum(factor: float) -> exact.Optimum | None:
         seconds = run.time_limit - run.seconds
         found = exact.solve(
-            block, problem.brokers.tree, problem.capacities(factor), patches, seconds
+            demand, problem.brokers.tree, problem.capacities(factor), patches, seconds
         )
         run.stopped_early |= found is None or not found.proven
         return found
@@ -41,7 +49,9 @@ def solve(problem: Problem) -> Solution:
     if (problem.capacities(most) > problem.capacities(limit.factor)).any():
         loosest = optimum(most)
     blocks = problem.blocks.on_driver([block._replace(leaf=best.leaf)])
-    return Solution(blocks, best.rects, limit, loosest.bound if loosest else 0.0)
+    bound = loosest.bound * problem.brokers.mean_price if loosest else 0.0
+    rects, sets = spelling.cover(best.rects)
+    return Solution(blocks, rects, limit, bound, sets=sets)
 
 
 def _patches(problem: Problem, interests: np.ndarray) -> Patches:

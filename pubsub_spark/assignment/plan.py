@@ -13,8 +13,10 @@ class AssignmentSummary(Summary):
     """An assignment's figures, beside those of every `Summary`.
 
     Attributes:
-        bandwidth: The traffic into all brokers, which the planner minimises.
+        bandwidth: The traffic into all brokers.
         bandwidth_unit: "volume", "event share" or "event weight".
+        cost: What the planner minimises: each broker's bandwidth times its `price`, or else 1.
+        priced: Whether the brokers have prices.
         subscribers: How many there are.
         load_factor: The largest ratio of a leaf's subscribers to its fair share.
         load_stddev: The standard deviation of the number of subscribers at each leaf.
@@ -25,6 +27,8 @@ class AssignmentSummary(Summary):
 
     bandwidth: float
     bandwidth_unit: str
+    cost: float
+    priced: bool
     subscribers: int
     load_factor: float
     load_stddev: float
@@ -37,7 +41,7 @@ class AssignmentPlan(Plan):
     """Each subscriber's broker and each broker's filter."""
 
     problem = "subscriber assignment"
-    objective = "bandwidth"
+    objective = "cost"
     summary: AssignmentSummary
 
     @property
@@ -47,14 +51,15 @@ class AssignmentPlan(Plan):
 
     @property
     def filters(self) -> DataFrame:
-        """`broker`, `<attr>_min`, `<attr>_max`, ...: a row for each rectangle; null is open."""
+        """A row for each rectangle: `broker`, `<attr>_min` and `<attr>_max` for each range, and
+        an array of values for each category. Null is open."""
         return self._table("filters")
 
     @property
     def loads(self) -> DataFrame:
-        """`broker`, `subscribers`, `load_factor`, `bandwidth`, for all but the publisher."""
+        """`broker`, `subscribers`, `load_factor`, `bandwidth`, `cost`; not for the publisher."""
         return self._table("loads")
 
     @property
     def unit(self) -> str:
-        return self.summary.bandwidth_unit
+        return "money" if self.summary.priced else self.summary.bandwidth_unit

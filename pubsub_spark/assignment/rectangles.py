@@ -9,10 +9,12 @@ from pyspark.sql import Column, DataFrame, Row, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
+from pubsub_spark.assignment.space import Space
 from pubsub_spark.runtime.transfer import from_rows
 from pubsub_spark.tables.attributes import Attribute, Bound
-from pubsub_udfs.arrays import Floats
-from pubsub_udfs.assignment.filters import no_rects, slots_holding
+from pubsub_udfs import bits
+from pubsub_udfs.arrays import Bits
+from pubsub_udfs.assignment.categories.sets import Cover, slots_above
 from pubsub_udfs.assignment.model import Tree, make_tree
 
 
@@ -21,18 +23,24 @@ class Rectangle(NamedTuple):
     low: tuple[Any, ...]  # exact values; None where open
     high: tuple[Any, ...]
     box: tuple[float, ...]  # the same as doubles, in the kernels' layout
+    values: int  # a bit for each number in its sets
 
     def holds(self, other: "Rectangle") -> bool:
         pairs = zip(self.low, other.low, self.high, other.high, strict=True)
-        return all(
+        return not other.values & ~self.values and all(
             (low is None or (inner_low is not None and low <= inner_low))
             and (high is None or (inner_high is not None and high >= inner_high))
             for low, inner_low, high, inner_high in pairs
         )
 
+    def words(self, space: Space) -> Bits:
+        size = 8 * bits.words_for(int(space.first[-1]))
+        return np.frombuffer(self.values.to_bytes(size, "little"), np.int64)
 
-def everything(broker: int, dims: int) -> Rectangle:
-    return Rectangle(broker, (None,) * dims, (None,) * dims, (math.inf,) * (2 * dims))
+
+def everything(broker: int, space: Space) -> Rectangle:
+    open_, values = (None,) * len(space.ranges), (1 << int(space.first[-1])) - 1
+    return Rectangle(broker, open_, open_, (math.inf,) * (2 * len(open_)), values)
 
 
 def portable_bounds(attributes: list[Attribute]) -> dict[str, Column]:
@@ -55,21 +63,21 @@ def hull_aggregates(attributes: list[Attribute]) -> list[Column]:
     ]
 
 
-def read_rectangle(broker: int, row: Row, dims: int) -> Rectangle:
+def read_rectangle(broker: int, row: Row, dims: int, values: Bits) -> Rectangle:
     low, high = ([row[f"{side}{i}"] for i in range(dims)] for side in ("low", "high"))
     box = [
         math.inf if (number := row[f"{side}{i}_number"]) is None else sign * number
         for side, sign in (("low", -1), ("high", 1))
         for i in range(dims)
     ]
-    return Rectangle(broker, tuple(low), tuple(high), tuple(box))
+    held = int.from_bytes(values.tobytes(), "little")
+    return Rectangle(broker, tuple(low), tuple(high), tuple(box), held)
 
 
-def nested(tree: Tree, rects: Floats, leaf_slots: dict[int, Rectangle]) -> list[Rectangle]:
-    """The leaves' rectangles and, grouped as in the solver's `rects`, their ancestors'."""
-    above = slots_holding(tree, rects, rects, tree.parent[tree.broker_of])
-    slots = dict(leaf_slots)
-    for slot in range(len(rects)):
+def nested(tree: Tree, cover: Cover, leaf_slots: dict[int, Rectangle]) -> list[Rectangle]:
+    """The leaves' rectangles and, grouped as in the solver's `cover`, their ancestors'."""
+    above, slots = slots_above(tree, cover), dict(leaf_slots)
+    for slot in range(len(above)):
         if slot in slots and (parent := int(tree.parent[tree.broker_of[slot]])) >= 0:
             so_far = slots.get(above[slot], slots[slot])
             slots[above[slot]] = _hull(parent, so_far, slots[slot])
@@ -79,37 +87,68 @@ def nested(tree: Tree, rects: Floats, leaf_slots: dict[int, Rectangle]) -> list[
 def _hull(broker: int, a: Rectangle, b: Rectangle) -> Rectangle:
     low = (None if None in pair else min(pair) for pair in zip(a.low, b.low, strict=True))
     high = (None if None in pair else max(pair) for pair in zip(a.high, b.high, strict=True))
-    return Rectangle(broker, tuple(low), tuple(high), tuple(map(max, a.box, b.box)))
+    box = tuple(map(max, a.box, b.box))
+    return Rectangle(broker, tuple(low), tuple(high), box, a.values | b.values)
 
 
-def as_slots(tree: Tree, rectangles: list[Rectangle], dims: int) -> tuple[Tree, Floats]:
+def as_slots(tree: Tree, rectangles: list[Rectangle], space: Space) -> tuple[Tree, Cover]:
     """A tree with a slot for each of the rectangles, which are in the order of their brokers."""
     counts = np.bincount([r.broker for r in rectangles], minlength=len(tree.parent))
-    sized = make_tree(tree.parent, counts.astype(np.int64))
-    rects = no_rects(sized, 2 * dims)
-    rects[:] = np.array([rectangle.box for rectangle in rectangles]).reshape(rects.shape)
-    return sized, rects
+    rects = np.zeros((len(rectangles), 2 * len(space.ranges)))
+    sets = np.zeros((len(rectangles), bits.words_for(int(space.first[-1]))), np.int64)
+    for slot, rectangle in enumerate(rectangles):
+        rects[slot], sets[slot] = rectangle.box, rectangle.words(space)
+    return make_tree(tree.parent, counts.astype(np.int64)), Cover(rects, sets)
 
 
 def to_frame(
-    spark: SparkSession,
-    attributes: list[Attribute],
-    broker_type: T.DataType,
-    rows: Iterable[tuple[Any, Rectangle]],
+    spark: SparkSession, space: Space, ids: list[Any], kind: T.DataType, rectangles: list[Rectangle]
 ) -> DataFrame:
-    """broker, then `<attribute>_min` and `<attribute>_max` for each attribute."""
-    names = [f"{a.name}_{end}" for a in attributes for end in ("min", "max")]
-    bounds = [bound for a in attributes for bound in (a.low, a.high)]
-    types = {f"_{i}": T.LongType() if _zoned(b) else b.type for i, b in enumerate(bounds)}
-    values = [
-        (broker, *(value for pair in zip(r.low, r.high, strict=True) for value in pair))
-        for broker, r in rows
+    """broker, then two bounds for each range, and an array of values for each category."""
+    lists = {
+        own.name: (T.ArrayType(own.type), [_listed(space, i, r) for r in rectangles])
+        for i, own in enumerate(space.categories)
+    }
+    frame = bounds_frame(
+        spark, space, rectangles, (kind, [ids[r.broker] for r in rectangles]), *lists.values()
+    )
+    columns = {name: [F.col(f"more{i + 1}").alias(name)] for i, name in enumerate(lists)}
+    for i, own in enumerate(space.ranges):
+        columns[own.name] = [
+            F.col(f"{side}{i}").alias(f"{own.name}_{end}")
+            for side, end in (("low", "min"), ("high", "max"))
+        ]
+    ordered = (column for name in space.names for column in columns[name])
+    return frame.select(F.col("more0").alias("broker"), *ordered)
+
+
+def bounds_frame(
+    spark: SparkSession,
+    space: Space,
+    rectangles: list[Rectangle],
+    *more: tuple[T.DataType, Iterable[Any]],
+) -> DataFrame:
+    """Numbered columns: `low` and `high` for each range, and `more`, given as types and values."""
+    bounds = {
+        f"{side}{i}": bound
+        for i, own in enumerate(space.ranges)
+        for side, bound in (("low", own.low), ("high", own.high))
+    }
+    types = {name: T.LongType() if _zoned(own) else own.type for name, own in bounds.items()}
+    types |= {f"more{i}": kind for i, (kind, _) in enumerate(more)}
+    rows = [
+        (*(value for pair in zip(r.low, r.high, strict=True) for value in pair), *extra)
+        for r, *extra in zip(rectangles, *(values for _, values in more), strict=True)
     ]
-    restored = [
-        (F.timestamp_micros(column) if _zoned(bound) else F.col(column)).alias(name)
-        for column, bound, name in zip(types, bounds, names, strict=True)
-    ]
-    return from_rows(spark, values, broker=broker_type, **types).select("broker", *restored)
+    zoned = {name: F.timestamp_micros(name) for name, own in bounds.items() if _zoned(own)}
+    return from_rows(spark, rows, **types).withColumns(zoned)
+
+
+def _listed(space: Space, category: int, rectangle: Rectangle) -> list[Any] | None:
+    first, stop = space.first[category : category + 2]
+    flags = bits.unpack(rectangle.words(space), stop)[first:]
+    values = space.categories[category].values
+    return None if flags[-1] else sorted(values[at] for at in np.flatnonzero(flags).tolist())
 
 
 def _zoned(bound: Bound) -> bool:

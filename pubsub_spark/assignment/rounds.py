@@ -16,7 +16,7 @@ from pubsub_udfs import bits
 from pubsub_udfs.arrays import Bits, Floats, Ints
 from pubsub_udfs.assignment import free_moves, placement
 from pubsub_udfs.assignment.block import Block
-from pubsub_udfs.assignment.capacity import LoadLimit, raised
+from pubsub_udfs.assignment.capacity import LoadLimit
 from pubsub_udfs.assignment.filters import Filters, nest
 from pubsub_udfs.assignment.placement import Guide, Offers, Standing
 
@@ -67,7 +67,7 @@ def _until_even(
         may_move = np.bitwise_or.reduce([report.may_move for report in reports])
         fits = _trusted_fits(reports, stalls)
         limit, guide = _guide(problem, load, may_move, fits, limit, number)
-        if (guide.room >= 0).all():
+        if (guide.room >= 0).all() or not limit.possible:
             break
         may_be_free = ((guide.room < 0) & (guide.growths == 0)).any()
         if may_be_free and (moves := free_moves.plan([r.groups for r in reports], guide.room)):
@@ -110,12 +110,12 @@ def _guide(
         room = problem.capacities(limit.factor) - load
         distance = _distances(moves.T, np.flatnonzero(room > 0))
         trapped = np.flatnonzero((room < 0) & np.isinf(distance))
-        if not len(trapped):
+        if not len(trapped) or not limit.possible:
             growths = (np.minimum(distance, leaves**2) // leaves).astype(np.int64)
             return limit, Guide(growths, distance, room, number)
         closed = np.isfinite(_distances(moves, trapped))
         stuck = int(load[closed].sum())
-        limit = raised(problem.brokers.shares, problem.size, np.flatnonzero(closed), stuck)
+        limit = problem.quota.raised(limit, np.flatnonzero(closed), stuck)
 
 
 def _distances(graph: sparse.spmatrix, sources: Ints) -> Floats:

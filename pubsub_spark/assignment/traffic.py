@@ -1,5 +1,6 @@
 """What a filter costs: its volume, or the events that pass it."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -9,13 +10,16 @@ import numpy as np
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
+from pubsub_spark.assignment.space import Space
 from pubsub_spark.errors import InputError, LimitError
 from pubsub_spark.runtime.run import Run
 from pubsub_spark.runtime.transfer import collect_numbers
 from pubsub_spark.tables.attributes import Attribute, read_point
 from pubsub_spark.tables.table import Table
-from pubsub_udfs.arrays import Floats
+from pubsub_udfs.arrays import Bits, Floats, Ints
 from pubsub_udfs.assignment import boxes, grid, measure, traffic
+from pubsub_udfs.assignment.categories.labelling import Events
+from pubsub_udfs.assignment.categories.sets import Cover, Values
 from pubsub_udfs.assignment.grid import Edges, Grid
 from pubsub_udfs.assignment.measure import Measure, Scale
 from pubsub_udfs.assignment.model import Tree
@@ -38,15 +42,33 @@ class Traffic:
     scale: Scale
     measure: Measure
     per_measure: float  # a measure of one, in `unit`
-    events: Floats | DataFrame | None = None  # the attributes, then a weight in `unit`
+    values: Values
+    wanted: Ints  # how many of each category's values some subscriber names
+    events: Floats | DataFrame | None = None  # the axes, then a weight in `unit`
+    sample: Floats | None = None  # the same on the driver
 
-    def bandwidths(self, tree: Tree, rects: Floats) -> Floats:
-        """For each broker, given each slot's box in the user's own coordinates."""
+    def bandwidths(self, tree: Tree, cover: Cover) -> Floats:
+        """For each broker, given each slot's ranges in the user's own coordinates."""
         if self.events is not None:
-            return self._total(
-                partial(traffic.passing_weight, tree.first_slot, rects), len(tree.parent)
-            )
-        return np.array([self._volume(own) for own in np.split(rects, tree.first_slot[1:-1])])
+            passing = partial(traffic.passing_weight, tree.first_slot, cover, self.values)
+            return self._total(passing, len(tree.parent))
+        filters = (np.split(own, tree.first_slot[1:-1]) for own in cover)
+        return np.array([self._volume(*own) for own in zip(*filters, strict=True)])
+
+    def for_fitting(self, whole: Floats) -> Events:
+        """`whole` is the box of the whole event space."""
+        ranged = self.values.ranged(len(whole))
+        if self.sample is None:
+            none = np.zeros((0, self.values.categories), np.int64)
+            return Events(np.zeros((0, ranged.sum())), none, np.zeros(0), 1.0)
+        points, weight = self.sample[:, :-1], self.sample[:, -1]
+        volume = whole[ranged].reshape(2, -1).sum(axis=0).prod()
+        return Events(
+            np.ascontiguousarray(self.scale.cells(points)[:, ranged]),
+            self.values.numbers(points).astype(np.int64),
+            weight / (weight.sum() or 1),
+            measure.BACKGROUND / volume,
+        )
 
     def on_grid(self, edges: Edges) -> Grid:
         """`edges` are on the finest scale."""
@@ -70,17 +92,31 @@ class Traffic:
         found = collect_numbers(sums, size, "events")
         return found.sort_values("position")["weight"].to_numpy()
 
-    def _volume(self, rects: Floats) -> float:
-        (low, high), scale = boxes.to_bounds(rects), self.scale
+    def _volume(self, rects: Floats, sets: Bits) -> float:
+        groups = traffic.combinations(self.values, self.wanted, sets, _UNION_STEPS)
+        if groups is None:
+            raise _tangled(rects)
+        members = {group: [i for i in range(len(rects)) if group >> i & 1] for group in groups}
+        return math.fsum(ways * self._union(rects[members[g]]) for g, ways in groups.items() if g)
+
+    def _union(self, rects: Floats) -> float:
+        if not (dims := rects.shape[1] // 2):
+            return 1.0
+        low, high = boxes.to_bounds(rects)
+        scale = Scale(self.scale.low[:dims], self.scale.high[:dims], self.scale.padding[:dims])
         start = np.where(np.isinf(low), np.minimum(scale.low, high), low) - scale.low
         end = np.where(np.isinf(high), np.maximum(scale.high, low), high) - scale.low
         volume = union_volume(boxes.from_bounds(start, end + scale.padding), _UNION_STEPS)
         if volume is None:
-            raise LimitError(
-                f"A filter of {len(rects):,} rectangles overlaps itself in too many ways to "
-                "measure its volume. Pass events= to measure traffic instead."
-            )
+            raise _tangled(rects)
         return volume
+
+
+def _tangled(rects: Floats) -> LimitError:
+    return LimitError(
+        f"A filter of {len(rects):,} rectangles overlaps itself in too many ways to "
+        "measure its volume. Pass events= to measure traffic instead."
+    )
 
 
 def extent_aggregates(attributes: list[Attribute]) -> dict[str, Column]:
@@ -99,7 +135,8 @@ def extent_aggregates(attributes: list[Attribute]) -> dict[str, Column]:
     return aggregates
 
 
-def uniform_traffic(dims: int, found: dict[str, Any]) -> Traffic:
+def uniform_traffic(space: Space, found: dict[str, Any]) -> Traffic:
+    dims = len(space.axes)
     scale = Scale(*np.array([_extent(found, i) for i in range(dims)], float).T.copy())
     with np.errstate(over="ignore"):
         whole = float(scale.spans.prod())
@@ -108,7 +145,13 @@ def uniform_traffic(dims: int, found: dict[str, Any]) -> Traffic:
             "subscribers: the bounds span a volume too large to measure. Use null, not a huge "
             "number, for an open bound; or pass events=."
         )
-    return Traffic("volume", scale, measure.volume(), whole)
+    even = [np.arange(len(own.texts) + 1) < max(1, own.wanted) for own in space.categories]
+    return Traffic("volume", scale, measure.volume(), whole, *_values(space, even))
+
+
+def _values(space: Space, weights: list[np.ndarray]) -> tuple[Values, Ints]:
+    share = np.concatenate([[], *(own / own.sum() for own in weights)])
+    return Values(space.first, share), np.array([own.wanted for own in space.categories], np.int64)
 
 
 def _extent(found: dict[str, Any], i: int) -> tuple[float, float, float]:
@@ -125,11 +168,14 @@ def _extent(found: dict[str, Any], i: int) -> tuple[float, float, float]:
     return low, high, max(1.0, (high - low) * _LEAST_WIDTH)
 
 
-def event_traffic(table: Table, attributes: list[Attribute], run: Run) -> Traffic:
-    names = [attribute.name for attribute in attributes]
+def event_traffic(table: Table, space: Space, run: Run) -> Traffic:
+    names = space.names
     table.accept_renames([*names, "weight"])
     table = table.fixed(run.workspace)
-    points = [read_point(table, a.name, a.kind).alias(f"x{i}") for i, a in enumerate(attributes)]
+    points = [read_point(table, own.name, own.kind) for own in space.ranges]
+    for i, own in enumerate(space.categories):
+        points.append(F.coalesce(own.join(table, f"code{i}"), F.lit(len(own.texts))).cast("double"))
+    points = [own.alias(f"x{i}") for i, own in enumerate(points)]
     # An attribute may itself be called weight.
     weighted = table.has("weight") and table.position("weight") not in map(table.position, names)
     weight = table.amount("weight", required=True) if weighted else F.lit(1.0)
@@ -141,9 +187,15 @@ def event_traffic(table: Table, attributes: list[Attribute], run: Run) -> Traffi
 
     sample, whole = _priority_sample(events, run.seed)
     scale, estimate = measure.from_events(sample[:, :-1], sample[:, -1])
-    if weighted:
-        return Traffic("event weight", scale, estimate, found["total"], sample if whole else events)
-    return Traffic("event share", scale, estimate, 1.0, sample if whole else events)
+    numbers = sample[:, len(space.ranges) : -1].T.astype(np.int64)
+    weights = [
+        np.bincount(own, sample[:, -1] / (sample[:, -1].sum() or 1), size)
+        + measure.BACKGROUND / size
+        for own, size in zip(numbers, np.diff(space.first), strict=True)
+    ]
+    unit, total = ("event weight", found["total"]) if weighted else ("event share", 1.0)
+    kept = sample if whole else events
+    return Traffic(unit, scale, estimate, total, *_values(space, weights), kept, sample)
 
 
 def _priority_sample(events: DataFrame, seed: int) -> tuple[Floats, bool]:

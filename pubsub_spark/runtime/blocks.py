@@ -7,7 +7,7 @@ conversion of rows. A table of one block stays on the driver, where a pass is a 
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property, partial, reduce
+from functools import cached_property, partial
 from typing import Any, Generic, TypeVar
 
 from pyspark.sql import DataFrame
@@ -16,7 +16,7 @@ from pyspark.sql.pandas.types import to_arrow_schema
 from pyspark.sql.types import BinaryType, LongType
 
 from pubsub_spark.runtime.snapshots import Workspace
-from pubsub_spark.runtime.transfer import from_rows, to_arrow
+from pubsub_spark.runtime.transfer import from_rows, stacked, to_arrow
 from pubsub_udfs import passes
 from pubsub_udfs.packing import pack, unpack
 
@@ -79,7 +79,7 @@ class Blocks(Generic[Block]):
         build = partial(passes.unbundled, function, schemas)
         # Starting a Python task takes as long as a pass over a block, so many blocks share one.
         tasks = max(min(count, _FEW_TASKS), count // _BLOCKS_PER_TASK)
-        numbered = reduce(lambda a, b: a.union(b), bundles).repartition(tasks, "number")
+        numbered = stacked(bundles).repartition(tasks, "number")
         return cls._grouped(workspace, numbered, count, build, kinds)
 
     @classmethod

@@ -1,6 +1,7 @@
 """Moving small tables between Spark and the driver. A collect has a limit, or a known size."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from functools import reduce
 from typing import Any
 
 import pandas as pd
@@ -10,6 +11,11 @@ from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
 from pyspark.sql.types import DataType, StructField, StructType
 
 from pubsub_spark.errors import LimitError
+
+
+def stacked(frames: Iterable[DataFrame]) -> DataFrame:
+    """One or more frames as one, by the position of their columns."""
+    return reduce(lambda so_far, frame: so_far.union(frame), frames)
 
 
 def collect_rows(frame: DataFrame, limit: int, what: str) -> list[Row]:

@@ -1,4 +1,4 @@
-"""Event attributes, and the pairs of columns that bound them."""
+"""Event attributes: ranges, with a pair of columns each, and categories, with one."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -11,8 +11,9 @@ from pyspark.sql import types as T
 from pubsub_spark.errors import InputError, LimitError, some
 from pubsub_spark.tables.table import Table
 
-AttributeSpec: TypeAlias = Sequence[str] | Mapping[str, tuple[str, str]]
+AttributeSpec: TypeAlias = Sequence[str] | Mapping[str, tuple[str, str] | str]
 MAX_ATTRIBUTES = 8
+_VALUE_TYPES = (T.StringType, T.NumericType, T.BooleanType, T.DateType, T.NullType)
 
 NUMBER, DATE, TIMESTAMP, LOCAL_TIMESTAMP = "double", "date", "timestamp", "timestamp_ntz"
 _TEMPORAL: dict[type, str] = {
@@ -39,8 +40,8 @@ class Attribute:
     high: Bound
 
 
-def bound_columns(spec: AttributeSpec) -> dict[str, tuple[str, str]]:
-    """The two columns that hold each attribute's range."""
+def attribute_columns(spec: AttributeSpec) -> dict[str, tuple[str, ...]]:
+    """The two columns that bound each range, and the one that holds each category."""
     if isinstance(spec, str):
         spec = [spec]
     if not isinstance(spec, Mapping | Sequence) or not all(isinstance(n, str) for n in spec):
@@ -51,15 +52,61 @@ def bound_columns(spec: AttributeSpec) -> dict[str, tuple[str, str]]:
         raise LimitError(f"There are {len(spec)} attributes; the limit is {MAX_ATTRIBUTES}.")
     if len({name.strip().casefold() for name in spec}) < len(spec):
         raise InputError(f"attributes repeats a name: {some(spec, shown=MAX_ATTRIBUTES)}.")
-    if not isinstance(spec, Mapping):
-        return {name: (f"{name}_min", f"{name}_max") for name in spec}
-    for name, pair in spec.items():
-        if not (isinstance(pair, tuple | list) and [type(part) for part in pair] == [str, str]):
-            raise InputError(
-                f"attributes: {name!r} needs the names of its lower and upper bound, "
-                f"such as ('lo', 'hi'); not {pair!r}."
-            )
-    return dict(spec)
+    kinds = spec if isinstance(spec, Mapping) else dict.fromkeys(spec, "range")
+    columns = {name: _columns(name, kind) for name, kind in kinds.items()}
+    taken = {"broker", *(f"{n}_{end}".casefold() for n in columns for end in ("min", "max"))}
+    if clash := [name for name, own in columns.items() if not own[1:] and name.casefold() in taken]:
+        raise InputError(
+            f"attributes: the filters already have a column {some(clash)}. Give the category "
+            "another name, and map that to its column with columns=."
+        )
+    return columns
+
+
+def bound_columns(spec: AttributeSpec) -> dict[str, tuple[str, ...]]:
+    """The same, where every attribute must be a range."""
+    columns = attribute_columns(spec)
+    if categories := [name for name, own in columns.items() if not own[1:]]:
+        raise InputError(f"attributes: only ranges can be used here, not {some(categories)}.")
+    return columns
+
+
+def _columns(name: str, kind: object) -> tuple[str, ...]:
+    if isinstance(kind, str) and kind in ("range", "category"):
+        return (name,) if kind == "category" else (f"{name}_min", f"{name}_max")
+    if isinstance(kind, tuple | list) and [type(part) for part in kind] == [str, str]:
+        return tuple(kind)
+    raise InputError(
+        f"attributes: {name!r} needs 'range', 'category', or the names of its lower and upper "
+        f"bound, such as ('lo', 'hi'); not {kind!r}."
+    )
+
+
+def read_value(table: Table, name: str) -> Column:
+    """A category's value as text, by which tables agree whatever their types."""
+    if not isinstance(table.type(name), _VALUE_TYPES):
+        raise table.wrong_type(name, "one string, number, boolean or date in each row")
+    return _as_text(table.raw(name), table.type(name))
+
+
+def read_values(table: Table, name: str) -> tuple[Column, Column, T.DataType]:
+    """A filter's set of values, null for any: as texts, as they are, and their type."""
+    kind, raw = table.type(name), table.raw(name)
+    if not isinstance(kind, T.ArrayType):
+        kind, raw = T.ArrayType(kind), F.when(raw.isNotNull(), F.array(raw))
+    own = kind.elementType
+    if not isinstance(own, _VALUE_TYPES):
+        raise table.wrong_type(name, "arrays of strings, numbers, booleans or dates")
+    typed = T.StringType() if isinstance(own, T.NullType) else own
+    return F.transform(raw, lambda value: _as_text(value, own)), raw, typed
+
+
+def _as_text(value: Column, kind: T.DataType) -> Column:
+    if not isinstance(kind, T.FractionalType):
+        return value.cast("string")
+    number = value.cast("double")  # pandas holds whole numbers with gaps as floats
+    whole = F.when((F.abs(number) < 1e37) & (value % 1 == 0), value).cast("decimal(38, 0)")
+    return F.coalesce(whole.cast("string"), F.when(~F.isnan(number), number.cast("string")))
 
 
 def read_attribute(table: Table, name: str, low: str, high: str, kind: str = "") -> Attribute:

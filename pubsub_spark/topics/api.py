@@ -12,10 +12,18 @@ from pubsub_spark.graph import frames
 from pubsub_spark.runtime import options
 from pubsub_spark.runtime.run import Run
 from pubsub_spark.tables.inputs import Frame, Renames, open_tables
-from pubsub_spark.topics import auto, baselines, connectivity
-from pubsub_spark.topics.deployed import read_links
+from pubsub_spark.topics import (
+    audit,
+    auto,
+    baselines,
+    connectivity,
+    deployed,
+    firewalls,
+    members,
+    wildcards,
+)
 from pubsub_spark.topics.plan import TopicPlan
-from pubsub_spark.topics.problem import Problem, Solution, read_subscriptions
+from pubsub_spark.topics.problem import Problem, Solution
 from pubsub_spark.topics.proof import lower_bound
 from pubsub_spark.topics.scoring import score
 
@@ -23,16 +31,17 @@ from pubsub_spark.topics.scoring import score
 class Method(NamedTuple):
     solve: Callable[..., Solution]
     takes: tuple[str, ...] = ()  # fields of a `Division`
+    restricts: bool = False  # it can keep to `allowed_links`
 
 
 METHODS = {
-    "auto": Method(auto.solve),
-    "greedy": Method(baselines.greedy),
+    "auto": Method(auto.solve, restricts=True),
+    "greedy": Method(baselines.greedy, restricts=True),
     "divide": Method(baselines.divide, ("bulk_threshold", "partitions")),
     "representatives": Method(
         baselines.representatives, ("bulk_threshold", "partitions", "coverage")
     ),
-    "fewest_links": Method(baselines.fewest_links),
+    "fewest_links": Method(baselines.fewest_links, restricts=True),
     "ring_per_topic": Method(baselines.ring_per_topic),
 }
 
@@ -40,6 +49,9 @@ METHODS = {
 def build_topic_overlay(
     subscriptions: Frame,
     *,
+    publications: Frame | None = None,
+    allowed_links: Frame | Any | None = None,
+    topic_syntax: str | None = None,
     columns: Renames | None = None,
     method: str = "auto",
     bulk_threshold: int | None = None,
@@ -61,6 +73,11 @@ def build_topic_overlay(
 
     Args:
         subscriptions: `node`, `topic`. Rows may repeat.
+        publications: `node`, `topic`. A node that publishes a topic is connected like a subscriber.
+        allowed_links: `src`, `dst`, or a GraphFrame: the only links that may be made. A topic that
+            they cut apart goes through as few other nodes as we can find: `plan.relays`.
+        topic_syntax: "mqtt" or "nats", to expand wildcards over the topics that the tables name;
+            or "literal", to take them as text.
         columns: Our column names mapped to yours: `{"subscriptions": {"node": "host"}}`.
         method: "auto", or one of the paper's: "greedy", "divide", "representatives",
             "fewest_links" or "ring_per_topic".
@@ -75,7 +92,8 @@ def build_topic_overlay(
         scratch: A directory for intermediate tables, in place of Spark's own storage.
 
     Raises:
-        InputError: A table or option is malformed, or a topic has a wildcard.
+        InputError: A table or option is malformed, or has wildcards and no `topic_syntax`.
+        InfeasibleError: `allowed_links` has no path between two members of a topic.
         LimitError: The input is larger than a baseline's stated limit.
 
     Example:
@@ -91,15 +109,23 @@ def build_topic_overlay(
     division = baselines.Division(bulk_threshold, partitions, coverage)
     if unused := [name for name in division.given() if name not in chosen.takes]:
         raise InputError(f"method={method!r} has no use for {some(unused)}.")
+    if allowed_links is not None and not chosen.restricts:
+        able = [name for name, own in METHODS.items() if own.restricts]
+        raise InputError(f"method={method!r} cannot keep to allowed_links. Use {some(able)}.")
     solve = partial(chosen.solve, chosen=division) if chosen.takes else chosen.solve
-    spark, tables = open_tables({"subscriptions": subscriptions}, {}, columns)
+    topics = wildcards.choose(topic_syntax)
+    optional = {"publications": publications, "allowed_links": frames.edges_of(allowed_links)}
+    spark, tables = open_tables({"subscriptions": subscriptions}, optional, columns)
     with Run(
         spark, seed=seed, effort=effort, time_limit=time_limit, progress=progress, scratch=scratch
     ) as run:
-        problem = Problem(run, read_subscriptions(tables["subscriptions"], run))
-        if problem.subscriptions.rows:
+        read = members.read(tables, topics, run)
+        problem = Problem(run, read.members)
+        if read.allowed is not None:
+            problem = firewalls.restricted(run, read.members, read.allowed)
+        if problem.members.rows:
             return score(problem, solve(problem), method)
-        nothing = problem.subscriptions.pairs.toDF("a", "b")
+        nothing = problem.members.pairs.toDF("a", "b")
         return score(problem, Solution(nothing, 0 if method == "auto" else None), method)
 
 
@@ -107,35 +133,62 @@ def evaluate_topic_overlay(
     subscriptions: Frame,
     links: Frame | Any,
     *,
+    publications: Frame | None = None,
+    allowed_links: Frame | Any | None = None,
+    topic_syntax: str | None = None,
     engine: str = "auto",
     columns: Renames | None = None,
     seed: int = 0,
     progress: bool | None = None,
     scratch: str | os.PathLike[str] | None = None,
 ) -> TopicPlan:
-    """Score the links that you already have, as a plan to `compare` with others.
+    """Score the links that you already have, or audit your bridges for loops and duplicates.
 
-    A topic that is cut apart is no error: `summary.violations` counts those, and `plan.problems`
-    names them. Arguments not listed are those of `build_topic_overlay`.
+    What is wrong with them is no error: `summary.violations` counts it, and `plan.problems` names
+    it. Arguments not listed are those of `build_topic_overlay`.
 
     Args:
-        links: `src`, `dst`, or a GraphFrame. Links have no direction, and may repeat.
-        engine: As in `topic_components`.
+        links: `src`, `dst`, or a GraphFrame: these have no direction, and may repeat. With a
+            `topic` and optionally a `direction` ("in", "out" or "both", as seen from `src`), each
+            row is a bridge of its own, and each topic's `loop`, `duplicate` deliveries and
+            `unreachable` subscribers are found. Messages start at a topic's `publications` or,
+            if it has none, at each of its subscribers.
+        engine: As in `topic_components`. The audit of bridges needs none.
     """
+    topics = wildcards.choose(topic_syntax)
     spark, tables = open_tables(
-        {"subscriptions": subscriptions, "links": frames.edges_of(links)}, {}, columns
+        {"subscriptions": subscriptions, "links": frames.edges_of(links)},
+        {"publications": publications, "allowed_links": frames.edges_of(allowed_links)},
+        columns,
     )
     frames.check_engine(spark, engine)
+    if members.has_bridges(tables) and engine == "graphframes":
+        raise InputError("engine='graphframes' is for links without a topic, not for bridges.")
     with Run(spark, seed=seed, progress=progress, scratch=scratch) as run:
-        problem = Problem(run, read_subscriptions(tables["subscriptions"], run))
-        given = read_links(tables["links"], problem.subscriptions, run.workspace)
-        return score(problem, Solution(given, lower_bound(problem)), "evaluated", engine)
+        read = members.read(tables, topics, run)
+        if read.bridges is None or read.bridged is None:
+            given = deployed.read_links(tables["links"], read.members, run.workspace)
+            problem = Problem(run, read.members)
+            if read.allowed is not None:
+                problem = firewalls.restricted(run, read.members, read.allowed, given)
+            labels = connectivity.labelled(problem.members, given, engine, run.workspace)
+            solution = Solution(given, lower_bound(problem))
+            found = [connectivity.cut_apart(problem.members, labels)]
+        else:
+            problem = Problem(run, audit.with_relays(read.members, read.bridges, run.workspace))
+            solution = Solution(read.bridged)
+            found = audit.problems(problem.members, read.bridges, run.workspace)
+        if read.allowed is not None:
+            found.append(deployed.forbidden(read.members, solution.links, read.allowed))
+        return score(problem, solution, "evaluated", found)
 
 
 def topic_components(
     subscriptions: Frame,
     links: Frame | Any,
     *,
+    publications: Frame | None = None,
+    topic_syntax: str | None = None,
     engine: str = "auto",
     columns: Renames | None = None,
     scratch: str | os.PathLike[str] | None = None,
@@ -143,19 +196,21 @@ def topic_components(
     """`topic`, `node`, `component`: the least node that this one reaches within the topic.
 
     It is computed when called. With `scratch`, the result stays there until you delete it.
+    Arguments not listed are those of `build_topic_overlay`.
 
     Args:
         links: `src`, `dst`, or a GraphFrame. Links have no direction, and may repeat.
         engine: "graphframes"; "dataframe", which needs no jar and takes topics of up to five
             million subscribers; or "auto", for GraphFrames only past that. The result is the same.
     """
-    spark, tables = open_tables(
-        {"subscriptions": subscriptions, "links": frames.edges_of(links)}, {}, columns
-    )
+    topics = wildcards.choose(topic_syntax)
+    required = {"subscriptions": subscriptions, "links": frames.edges_of(links)}
+    spark, tables = open_tables(required, {"publications": publications}, columns)
     frames.check_engine(spark, engine)
     with Run(spark, progress=False, scratch=scratch) as run:
-        read = read_subscriptions(tables["subscriptions"], run)
-        given = read_links(tables["links"], read, run.workspace)
+        table = tables.pop("links")
+        read = members.read(tables, topics, run).members
+        given = deployed.read_links(table, read, run.workspace)
         labels = run.workspace.snapshot(connectivity.labelled(read, given, engine, run.workspace))
         found = run.workspace.snapshot(connectivity.named_components(read, labels))
         run.workspace.hand_over([found])

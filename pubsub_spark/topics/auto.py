@@ -14,10 +14,11 @@ from pubsub_spark.topics import problem as reading
 from pubsub_spark.topics.problem import Problem, Solution
 from pubsub_spark.topics.proof import lower_bound
 from pubsub_udfs import passes
+from pubsub_udfs.passes import Count
 from pubsub_udfs.topics import partition, start, stitches
 from pubsub_udfs.topics.partition import Report, Solved
 from pubsub_udfs.topics.search.schedule import Search
-from pubsub_udfs.topics.stitches import Count, Links, Offers, Ports
+from pubsub_udfs.topics.stitches import Links, Offers, Ports
 
 PARTITION_ROWS = 1_000_000
 # At effort 1: for each of the driver's two searches on this many rows or more, and for each row
@@ -27,7 +28,7 @@ _LEAST_WORK = 0.002
 
 
 def solve(problem: Problem) -> Solution:
-    if problem.subscriptions.rows > reading.DRIVER_ROWS:
+    if problem.members.rows > reading.DRIVER_ROWS and problem.firewall is None:
         return _in_partitions(problem)
     run, interests = problem.run, problem.whole.interests
     scale = run.effort * min(1, max(_LEAST_WORK, len(interests.node) / _FULL_ROWS))
@@ -49,16 +50,16 @@ def solve(problem: Problem) -> Solution:
 
 
 def _in_partitions(problem: Problem) -> Solution:
-    run, subscriptions = problem.run, problem.subscriptions
+    run, members = problem.run, problem.members
     run.progress.update("searching", 0.2)
-    count = max(2, math.ceil(subscriptions.rows / PARTITION_ROWS))
+    count = max(2, math.ceil(members.rows / PARTITION_ROWS))
     # A node too large for one partition is in all of them, each time with some of its topics.
-    spread = F.col("node").isin(list(subscriptions.nodes.over(PARTITION_ROWS // 4)))
+    spread = F.col("node").isin(list(members.nodes.over(PARTITION_ROWS // 4)))
     key = F.when(spread, F.xxhash64("node", "topic")).otherwise(F.col("node"))
-    work = _WORK_PER_ROW * run.effort * subscriptions.rows / count
+    work = _WORK_PER_ROW * run.effort * members.rows / count
     deadline = time.time() + run.time_limit - run.seconds
     solve = partial(partition.solve, run.seed, work, deadline)
-    rows = subscriptions.pairs.withColumn("key", key)
+    rows = members.pairs.withColumn("key", key)
     blocks, reports = Blocks.build(run.workspace, rows, count, solve, (Solved, Report))
     run.stopped_early |= any(report.stopped_early for report in reports)
     run.progress.update("bounding", 0.75)

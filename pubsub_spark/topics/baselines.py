@@ -49,7 +49,7 @@ def fewest_links(problem: Problem) -> Solution:
 
 def divide(problem: Problem, chosen: Division) -> Solution:
     """DCB-M: GM-M in random partitions of the lightweight nodes, then among all nodes."""
-    refuse_method_past(problem.subscriptions.nodes.distinct, MAX_NODES, "nodes")
+    refuse_method_past(problem.members.nodes.distinct, MAX_NODES, "nodes")
     return _divided(problem, chosen, None)
 
 
@@ -60,14 +60,14 @@ def representatives(problem: Problem, chosen: Division) -> Solution:
 
 def ring_per_topic(problem: Problem) -> Solution:
     """Each topic's subscribers in a ring. All rings follow one order, so they share links."""
-    pairs = problem.subscriptions.pairs
+    pairs = problem.members.pairs
     following = F.lead("node").over(Window.partitionBy("topic").orderBy("node"))
     ends = pairs.groupBy("topic").agg(F.min("node"), F.max("node")).drop("topic")
     return Solution(pairs.select("node", following).dropna().union(ends).toDF("a", "b"))
 
 
 def _whole(problem: Problem, cap: int) -> Solution:
-    refuse_method_past(problem.subscriptions.nodes.distinct, MAX_NODES, "nodes")
+    refuse_method_past(problem.members.nodes.distinct, MAX_NODES, "nodes")
     _check_sizes(problem)
     return Solution(
         problem.as_frame(_gather(problem, kernel.connect(problem.whole.interests, cap)))

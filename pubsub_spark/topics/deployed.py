@@ -6,10 +6,10 @@ from pyspark.sql import functions as F
 from pubsub_spark.runtime.snapshots import Workspace
 from pubsub_spark.tables import ids
 from pubsub_spark.tables.table import Table
-from pubsub_spark.topics.problem import Subscriptions
+from pubsub_spark.topics.members import Members
 
 
-def read_links(table: Table, subscriptions: Subscriptions, workspace: Workspace) -> DataFrame:
+def read_links(table: Table, members: Members, workspace: Workspace) -> DataFrame:
     """`a` and `b`, the keys of each distinct link's ends."""
     table.accept_renames(["src", "dst"])
     src, dst = table.identify("src"), table.text("dst")
@@ -17,12 +17,24 @@ def read_links(table: Table, subscriptions: Subscriptions, workspace: Workspace)
     table = table.only("src", "dst").fixed(workspace)
     table.validate()
     ends = table.frame.select(F.explode(F.array(src, dst)).alias("id"))
-    keyed = ends.withColumn("key", subscriptions.key(F.col("id")))
-    unknown = subscriptions.nodes.beside(keyed, "key", "left_anti").select("id")
+    keyed = ends.withColumn("key", members.key(F.col("id")))
+    unknown = members.nodes.beside(keyed, "key", "left_anti").select("id")
     ids.refuse_unknown(unknown, "links", "node", "subscriptions")
-    return undirected(
-        table.frame.select(subscriptions.key(src), subscriptions.key(dst)).toDF("a", "b")
+    return undirected(table.frame.select(members.key(src), members.key(dst)).toDF("a", "b"))
+
+
+def named_links(members: Members, links: DataFrame) -> DataFrame:
+    """`a` and `b`, then their names in order as `src` and `dst`."""
+    named = members.nodes.beside(members.nodes.beside(links, "a", x="name"), "b", y="name")
+    return named.select("a", "b", F.least("x", "y").alias("src"), F.greatest("x", "y").alias("dst"))
+
+
+def forbidden(members: Members, links: DataFrame, allowed: DataFrame) -> DataFrame:
+    """kind, node, peer."""
+    named = named_links(
+        members, undirected(links).join(undirected(allowed), ["a", "b"], "left_anti")
     )
+    return named.select(F.lit("forbidden_link"), "src", "dst").toDF("kind", "node", "peer")
 
 
 def undirected(links: DataFrame) -> DataFrame:

@@ -4,12 +4,15 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
 
 from pubsub_spark.graph import frames
 from pubsub_spark.plans.plan import Plan
 from pubsub_spark.plans.summary import Summary
+from pubsub_spark.tables.table import Table
 from pubsub_spark.topics import connectivity
-from pubsub_spark.topics.problem import Subscriptions
+from pubsub_spark.topics.members import Members
+from pubsub_udfs.topics.audit import PUBLISHES, RELAYS, SUBSCRIBES
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,7 +46,7 @@ class TopicPlan(Plan):
     problem = "topic overlay"
     objective = "max_degree"
     summary: TopicSummary
-    _subscriptions: list[Subscriptions] = field(repr=False)  # emptied by `unpersist`
+    _members: list[Members] = field(repr=False)  # emptied by `unpersist`
 
     @property
     def links(self) -> DataFrame:
@@ -55,9 +58,30 @@ class TopicPlan(Plan):
         """`topic`, `src`, `dst`: a shallow tree of links for each topic, made on first use."""
         if "routes" not in self._tables:
             links = self._table("links")
-            found = connectivity.routes(self._subscriptions[0], links)
+            found = connectivity.routes(self._members[0], links)
             self._tables["routes"] = self._workspace.snapshot(found)
         return self._tables["routes"]
+
+    @property
+    def members(self) -> DataFrame:
+        """`topic`, `node`, `subscribes`, `publishes`, with wildcards expanded."""
+        flags = (F.col("role").bitwiseAND(role) > 0 for role in (SUBSCRIBES, PUBLISHES))
+        found = self._roles().where(F.col("role") != RELAYS).select("topic", "node", *flags)
+        return found.toDF("topic", "node", "subscribes", "publishes")
+
+    @property
+    def relays(self) -> DataFrame:
+        """`topic`, `node`: those that carry a topic which they neither want nor publish."""
+        return self._roles().where(F.col("role") == RELAYS).drop("role")
+
+    def _roles(self) -> DataFrame:
+        self._table("links")  # which says so if the plan was released
+        return self._members[0].named()
+
+    def _node_ids(self) -> dict[str, Any]:
+        """Each node's id, by its text."""
+        table = Table("nodes", self._table("nodes"), {})
+        return dict(sorted(table.frame.select(table.text("id"), table.raw("id")).collect()))
 
     @property
     def graph(self) -> Any:
@@ -69,5 +93,5 @@ class TopicPlan(Plan):
         return "links"
 
     def unpersist(self) -> None:
-        self._subscriptions.clear()
+        self._members.clear()
         super().unpersist()

@@ -8,25 +8,31 @@ from pubsub_spark.topics import problem as reading
 from pubsub_spark.topics.problem import Problem, collect_pairs
 from pubsub_udfs.arrays import Ints
 from pubsub_udfs.topics import bound, start
+from pubsub_udfs.topics.interests import Interests
 
 _SUSPECTS, _TOPICS = 200, 5_000
 
 
 def lower_bound(problem: Problem, suspects: Ints | None = None) -> int:
     """For a large table, the bound for the scarcest topics of some nodes, given by their keys."""
-    subscriptions = problem.subscriptions
-    if subscriptions.rows <= reading.DRIVER_ROWS:
-        interests = problem.whole.interests
-        return bound.lower_bound(interests, start.hardest_first(interests))
+    members = problem.members
+    if problem.firewall is not None:
+        return max(problem.firewall.forced, _proven(problem.firewall.direct))
+    if members.rows <= reading.DRIVER_ROWS:
+        return _proven(problem.whole.interests)
     if suspects is None:
-        widest = subscriptions.nodes.frame.orderBy(F.desc("size"), "key").limit(_SUSPECTS)
+        widest = members.nodes.frame.orderBy(F.desc("size"), "key").limit(_SUSPECTS)
         suspects = np.array([row["key"] for row in widest.collect()])
-    theirs = subscriptions.pairs.where(F.col("node").isin(suspects[:_SUSPECTS].tolist()))
-    topics = subscriptions.topics.beside(theirs.select("topic").distinct(), "topic", size="size")
+    theirs = members.pairs.where(F.col("node").isin(suspects[:_SUSPECTS].tolist()))
+    topics = members.topics.beside(theirs.select("topic").distinct(), "topic", size="size")
     scarcest = topics.where("size > 1").orderBy("size", "topic").limit(_TOPICS)
     found = collect_numbers(scarcest, _TOPICS, "topics")
     kept = found["topic"][found["size"].cumsum() <= reading.DRIVER_ROWS].tolist()
-    some = subscriptions.pairs.where(F.col("topic").isin(kept))
+    some = members.pairs.where(F.col("topic").isin(kept))
     interests = collect_pairs(some, reading.DRIVER_ROWS).interests
-    least = min(2, subscriptions.topics.largest - 1)
-    return max(least, bound.lower_bound(interests, start.hardest_first(interests)))
+    least = min(2, members.topics.largest - 1)
+    return max(least, _proven(interests))
+
+
+def _proven(interests: Interests) -> int:
+    return bound.lower_bound(interests, start.hardest_first(interests))

@@ -1,53 +1,43 @@
 """The one evaluator: from any method's links, or the user's own, to a plan."""
 
+from collections.abc import Sequence
+
+from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
-from pyspark.sql.types import LongType, StringType
+from pyspark.sql.types import ArrayType, LongType, StringType
 
 from pubsub_spark.plans.summary import gap
 from pubsub_spark.runtime.transfer import from_rows
-from pubsub_spark.topics import connectivity
-from pubsub_spark.topics.deployed import undirected
+from pubsub_spark.topics.deployed import named_links, undirected
 from pubsub_spark.topics.plan import TopicPlan, TopicSummary
 from pubsub_spark.topics.problem import Problem, Solution
 
 
 def score(
-    problem: Problem, solution: Solution, method: str, engine: str | None = None
+    problem: Problem, solution: Solution, method: str, found: Sequence[DataFrame] = ()
 ) -> TopicPlan:
-    """Given an `engine`, look for topics that are cut apart, as no method's are."""
-    run, subscriptions = problem.run, problem.subscriptions
+    """`found` has the problems of the user's links, each with some of the table's columns."""
+    run, members = problem.run, problem.members
     run.progress.update("scoring", 0.9)
-    nodes, topics = subscriptions.nodes, subscriptions.topics
-    named = nodes.beside(nodes.beside(undirected(solution.links), "a", x="name"), "b", y="name")
-    ordered = named.select(
-        "a", "b", F.least("x", "y").alias("src"), F.greatest("x", "y").alias("dst")
-    )
-    links = run.workspace.snapshot(ordered)
-    degrees = links.select(F.explode(F.array("a", "b")).alias("node")).groupBy("node").count()
+    links = run.workspace.snapshot(named_links(members, undirected(solution.links)))
+    degrees = links.select(F.explode(F.array("a", "b")).alias("key")).groupBy("key").count()
     most, ends = (n or 0 for n in degrees.agg(F.max("count"), F.sum("count")).collect()[0])
-
-    types = {
-        "topic": topics.frame.schema["name"].dataType,
-        "pieces": LongType(),
-        "cut_off": LongType(),
-    }
-    problems, cut = from_rows(run.spark, [], kind=StringType(), **types), 0
-    if engine is not None:
-        labels = connectivity.labelled(subscriptions, links, engine, run.workspace)
-        found = connectivity.cut_apart(subscriptions, labels)
-        problems = run.workspace.snapshot(found.select(F.lit("disconnected").alias("kind"), "*"))
-        cut = problems.count()
+    nodes, count = members.nodes.frame, members.nodes.distinct
+    if members.nodes.smallest == 0:  # `allowed_links` may list nodes that are of no use
+        nodes = nodes.join(degrees, "key", "left").where("size > 0 or count > 0")
+        count = nodes.count()
+    problems, violations = _problems(problem, found)
     summary = TopicSummary(
         method=method,
         lower_bound=solution.lower_bound,
         gap=gap(most, solution.lower_bound),
-        violations={"disconnected": cut} if cut else {},
+        violations=violations,
         stopped_early=run.stopped_early,
         max_degree=most,
-        mean_degree=ends / max(1, nodes.distinct),
+        mean_degree=ends / max(1, count),
         links=ends // 2,
-        nodes=nodes.distinct,
-        topics=topics.distinct,
+        nodes=count,
+        topics=members.topics.distinct,
         bulk_threshold=solution.bulk_threshold,
         partitions=solution.partitions,
         potential_neighbor_ratio=solution.potential_neighbor_ratio,
@@ -56,7 +46,30 @@ def score(
     tables = {
         "links": links,
         "problems": problems,
-        "nodes": nodes.frame.select(F.col("name").alias("id")),
+        "nodes": nodes.select(F.col("name").alias("id")),
     }
-    kept = run.workspace.hand_over([links, problems, *subscriptions.snapshots])
-    return TopicPlan(summary, tables, kept, [subscriptions])
+    kept = run.workspace.hand_over([links, problems, *members.snapshots])
+    return TopicPlan(summary, tables, kept, [members])
+
+
+def _problems(problem: Problem, found: Sequence[DataFrame]) -> tuple[DataFrame, dict[str, int]]:
+    members = problem.members
+    node, topic = (own.frame.schema["name"].dataType for own in (members.nodes, members.topics))
+    table = from_rows(
+        problem.run.spark,
+        [],
+        kind=StringType(),
+        topic=topic,
+        node=node,
+        peer=node,
+        publishers=LongType(),
+        nodes=ArrayType(node),
+        pieces=LongType(),
+        cut_off=LongType(),
+    )
+    if not found:
+        return table, {}
+    for frame in found:
+        table = table.unionByName(frame, allowMissingColumns=True)
+    table = problem.run.workspace.snapshot(table)
+    return table, dict(sorted(table.groupBy("kind").count().collect()))

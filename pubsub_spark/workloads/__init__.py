@@ -6,6 +6,7 @@ The tables for routing trees are made on the driver.
 """
 
 from pubsub_spark.workloads.adversarial import counterexample
+from pubsub_spark.workloads.markets import watchlists
 from pubsub_spark.workloads.network import brokers
 from pubsub_spark.workloads.overlays import quadratic, rooms
 from pubsub_spark.workloads.routing import keywords, transit_stub
@@ -24,4 +25,5 @@ __all__ = [
     "rooms",
     "subscriptions",
     "transit_stub",
+    "watchlists",
 ]

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from pubsub_udfs.assignment import greedy
-from pubsub_udfs.assignment.capacity import balance, capacities
+from pubsub_udfs.assignment.capacity import balance, unlimited
 from pubsub_udfs.assignment.search.schedule import Search, Task
 from tests import naive
 from tests.kernels import instances
@@ -19,8 +19,9 @@ TREES = {
 
 def solve(demand, filters, factor=1.2, threads=2, effort=0.2):
     shares = np.full(filters.tree.leaves, 1 / filters.tree.leaves)
-    limit, _ = balance(demand.eligible, shares, factor)
-    capacity = capacities(shares, demand.size, limit.factor)
+    quota = unlimited(shares, demand.size)
+    limit, _ = balance(demand.eligible, quota, factor)
+    capacity = quota.capacities(limit.factor)
     search = Search(Task(demand, filters, capacity * 1.0, limit.bottleneck), 0, effort)
     with ThreadPoolExecutor(threads) as pool:
         costs = [search.run_stage(stage, pool) for stage in range(search.stages)]

@@ -14,7 +14,9 @@ from tests.kernels import instances, small
 
 def _level(brokers, slots=2, factor=1.4):
     shares = np.full(brokers, 1 / brokers)
-    return preliminary.Level(measure.volume(), np.full(brokers, slots), shares, factor, 5 * brokers)
+    return preliminary.Level(
+        measure.volume(), np.full(brokers, slots), shares, np.ones(brokers), factor, 5 * brokers
+    )
 
 
 def _as_printed(demand, counted, rects, slots, capacity):

@@ -14,7 +14,7 @@ Flags: TypeAlias = NDArray[np.bool_]
 Bits: TypeAlias = NDArray[np.int64]
 
 
-def offsets(counts: Ints | Flags) -> Ints:
+def offsets(counts: Ints | Small | Flags) -> Ints:
     """Where each of some runs starts, and where the last ends."""
     return np.concatenate([[0], np.cumsum(counts)]).astype(np.int64)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from itertools import chain
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import pandas as pd
@@ -20,6 +20,12 @@ class Lens(Protocol):
     def view(self, block: Any, /) -> Any: ...
 
     def restore(self, block: Any, part: Any, /) -> Any: ...
+
+
+class Count(NamedTuple):
+    """The report of a pass that has nothing more to say."""
+
+    rows: int
 
 
 def unchanged(block: Any) -> Any:

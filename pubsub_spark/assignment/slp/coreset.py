@@ -10,7 +10,7 @@ from pubsub_spark.assignment.problem import Problem
 from pubsub_spark.assignment.slp.tuning import MAX_SAMPLE, Parameters
 from pubsub_udfs.arrays import Floats
 from pubsub_udfs.assignment import model
-from pubsub_udfs.assignment.capacity import overloaded
+from pubsub_udfs.assignment.capacity import overloaded, unlimited
 from pubsub_udfs.assignment.slp import sampling
 from pubsub_udfs.assignment.slp.preliminary import Level, Rounded, assign_filters
 from pubsub_udfs.assignment.slp.sampling import Drawn, Missed, Slots
@@ -38,7 +38,7 @@ def preliminary_filters(
             break
         report(number / parameters.max_rounds)
         filters = _cover_coreset(problem, level, parameters, guess, history, rng)
-        slots = filters.as_slots(level.slots)
+        slots = filters.as_slots(level)
         reports = problem.blocks.survey(partial(sampling.check, history, slots), Missed)
         every, missed = np.sum(reports, axis=0)
         if best is None or missed.sum() < best[0]:
@@ -69,7 +69,7 @@ def _cover_coreset(
     sample = model.one_interest_each(both.interests[rows], both.eligible[rows])
     network, counted = _coordinates(problem, both.place[rows]), rows < len(balancing.key)
     rounded = assign_filters(level, sample, network, counted, rng)
-    return rounded.expanded(parameters.epsilon, problem.floods()[0])
+    return rounded.expanded(parameters.epsilon, problem.whole)
 
 
 def _draw(problem: Problem, history: list[Slots], count: int, rng: np.random.Generator) -> Drawn:
@@ -83,7 +83,8 @@ def _load_sample(problem: Problem, level: Level, count: int, rng: np.random.Gene
     pool = _draw(problem, [], count * _REDRAWS, rng)
     for start in range(0, max(1, len(pool.key) - count + 1), count):
         sample = pool.take(slice(start, start + count))
-        if not len(overloaded(sample.eligible, level.shares, level.load_factor)):
+        capacity = unlimited(level.shares, len(sample.key)).capacities(level.load_factor)
+        if not len(overloaded(sample.eligible, capacity)):
             break
     return sample
 

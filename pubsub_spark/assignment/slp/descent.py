@@ -5,9 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pubsub_spark.assignment import auto, load, rounds
-from pubsub_spark.assignment import problem as reading
-from pubsub_spark.assignment.problem import Problem, Solution
+from pubsub_spark.assignment import by_range, load, reading, rounds
+from pubsub_spark.assignment.problem import Problem, Solution, with_leaves
 from pubsub_spark.assignment.slp.coreset import preliminary_filters
 from pubsub_spark.assignment.slp.tuning import Options, Parameters
 from pubsub_spark.runtime.blocks import Blocks
@@ -56,9 +55,9 @@ def solve(problem: Problem, options: Options | None = None) -> Solution:
         # Latency is judged by whole subtrees, which can leave one with more than it can hold.
         start = least if most == least.factor else LoadLimit(most)
         blocks, rects, limit, _ = rounds.even_out(problem, blocks, rects, start)
-        least = limit if limit.factor > most else least
-        load.refuse_past_maximum(problem, least)
-    return Solution(blocks, rects, least, lp_estimate=lp_value * problem.traffic.per_measure)
+        least = limit if limit.factor > most or not limit.possible else least
+        load.refuse_unmet(problem, least)
+    return Solution(blocks, rects, least, lp_estimate=lp_value * problem.per_cost)
 
 
 def _descend(
@@ -92,8 +91,10 @@ def _one_level(
     problem: Problem, children: Ints, share: Floats, rows: int, blocks: Blocks[Block]
 ) -> Problem:
     slots = np.diff(problem.brokers.tree.first_slot)[children]
-    star = model.make_tree(np.full(len(children), -1), slots)
-    brokers = replace(problem.brokers, tree=star, shares=share[children] / share[children].sum())
+    star = model.make_tree(np.full(len(children), -1), slots, problem.search_tree.price[children])
+    shares = share[children] / share[children].sum()
+    # The paper has no hard limits. They are met afterwards.
+    brokers = replace(problem.brokers, tree=star, shares=shares, limits=shares + np.inf)
     return replace(problem, brokers=brokers, size=rows, blocks=blocks)
 
 
@@ -105,7 +106,7 @@ def _split_where_it_fits(part: Problem, stage: Stage) -> Split:
     pieces = blocks.survey(passes.unchanged, Block)
     local = replace(part, blocks=blocks.on_driver([merge(pieces)]))
     split = _split(local, stage)
-    return split._replace(blocks=reading.with_leaves(blocks, pieces, split.blocks.first(1)[0].leaf))
+    return split._replace(blocks=with_leaves(blocks, pieces, split.blocks.first(1)[0].leaf))
 
 
 def _split(part: Problem, stage: Stage) -> Split:
@@ -113,13 +114,14 @@ def _split(part: Problem, stage: Stage) -> Split:
     broker, parameters, desired, most, (before, after) = stage
     run, shares, slots = part.run, part.brokers.shares, np.diff(part.brokers.tree.first_slot)
     rng = np.random.default_rng([run.seed % 2**64, broker + 1])
-    level = Level(part.traffic.measure, slots, shares, desired, parameters.super_interests)
+    price = part.brokers.tree.price
+    level = Level(part.traffic.measure, slots, shares, price, desired, parameters.super_interests)
 
     def report(done: float) -> None:
         run.progress.update("sampling", 0.15 + 0.7 * (before + (after - before) * done))
 
     rounded = preliminary_filters(part, level, parameters, rng, report)
-    tree, rects = rounded.as_slots(slots)
+    tree, rects = rounded.as_slots(level)
     part = replace(part, brokers=replace(part.brokers, tree=tree))
     covered = replace(part, blocks=part.blocks.through(Covered(tree, rects)))
     limit = load.load_floor(covered, desired, covered.blocks.first(1)[0])
@@ -127,7 +129,7 @@ def _split(part: Problem, stage: Stage) -> Split:
         limit = load.load_floor(part, most, part.blocks.first(1)[0])
     else:
         limit = LoadLimit(limit.factor)
-    placed = rounds.place_all(part, part.blocks, auto.complete(part, rects, limit), limit)
+    placed = rounds.place_all(part, part.blocks, by_range.complete(part, rects, limit), limit)
     filters = np.split(placed.rects, tree.first_slot[1:-1])
     return Split(placed.blocks, placed.load, filters, rounded.lp_value)
 

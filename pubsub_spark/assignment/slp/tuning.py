@@ -64,7 +64,7 @@ class Options:
                 f"{_MAX_AT_LEAF:,}, but a leaf may get {crowd:,}. Use method='auto'."
             )
         return Parameters(
-            0.2 / len(problem.attributes) if self.epsilon is None else float(self.epsilon),
+            0.2 / len(problem.space.ranges) if self.epsilon is None else float(self.epsilon),
             self.coreset_size or max(2, children),
             per_child * children,
             (self.super_interests or 5) * children,

@@ -1,22 +1,15 @@
-"""A block of subscribers: how one is made from rows, and turned back into rows."""
+"""A block of subscribers."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from pubsub_udfs import bits
-from pubsub_udfs.arrays import Bits, Flags, Floats, Ints
-from pubsub_udfs.assignment import model
-from pubsub_udfs.assignment.filters import slots_holding
-from pubsub_udfs.assignment.measure import Scale
-from pubsub_udfs.assignment.model import Demand, Tree
+from pubsub_udfs.arrays import Bits, Flags, Floats, Ints, Small, offsets, ranges
+from pubsub_udfs.assignment.model import Demand
 from pubsub_udfs.places import Origins
 
 NO_LEAF = -1
-SHOWN = 5
-# A latency that equals its limit on paper may pass it by rounding.
-_TOLERANCE = 1e-10
 
 
 class Routes(NamedTuple):
@@ -27,20 +20,29 @@ class Routes(NamedTuple):
     serving: Flags  # False for a drained leaf
     max_detour: float
 
+    def usable(self, zone: Bits) -> Flags:
+        """The leaves that some rows may use, latency aside. It broadcasts over those rows."""
+        if not zone.shape[1]:
+            return self.serving
+        return self.serving & bits.unpack(zone, len(self.serving))
+
 
 class Block(NamedTuple):
-    """Subscribers in the order of their keys."""
+    """Those with most interests come first, which keeps a `BoxIndex` small; then by key."""
 
     number: int
     key: Ints
     place: np.ndarray
+    zone: Bits  # the leaves that its zone allows; no words without zones
     least: Floats  # latency through the best leaf
     limit: Floats  # the most latency allowed
-    first: Ints  # these three are a `Demand`
-    interests: Floats
     eligible: Bits
     leaf: Ints
-    fine: Floats  # the interests on the finest scale; no columns if that is the same
+    first: Ints  # as in a `Demand`. The rest are for each interest.
+    interests: Floats
+    fine: Floats  # the same on the finest scale; no columns if that is no different
+    numbers: Small  # of its value in each category
+    tag: Ints  # one column, by which to find it in a table of interests; or none
 
     @property
     def demand(self) -> Demand:
@@ -50,91 +52,27 @@ class Block(NamedTuple):
     def finest(self) -> Floats:
         return self.fine if self.fine.shape[1] else self.interests
 
+    @property
+    def leaf_of_interests(self) -> Ints:
+        return self.leaf.repeat(np.diff(self.first))
+
     def take(self, rows: Ints) -> "Block":
-        fine = self.demand._replace(interests=self.fine).take(rows).interests
-        own = self.key[rows], self.place[rows], self.least[rows], self.limit[rows]
-        return Block(self.number, *own, *self.demand.take(rows), self.leaf[rows], fine)
+        counts = np.diff(self.first)[rows]
+        picked = ranges(self.first[rows], counts)
+        fields: tuple[Any, ...] = self
+        own = (field[rows] for field in fields[_OF_ROWS])
+        theirs = (field[picked] for field in fields[_OF_INTERESTS])
+        return Block._make([self.number, *own, offsets(counts), *theirs])
 
 
-class Faults(NamedTuple):
-    """Counts of rows that cannot be planned, and the keys of a few of each."""
-
-    repeated: int
-    unknown_site: int
-    unknown_site_keys: Ints
-    stranded: int
-    stranded_keys: Ints
-
-
-class Placed(NamedTuple):
-    """The columns that a plan adds to a subscriber."""
-
-    key: Ints
-    leaf: Ints
-    slot: Ints
-    latency: Floats
-    detour: Floats
-    limit: Floats
-
-
-PLACED_SCHEMA = "key long, leaf long, slot long, latency double, detour double, limit double"
-
-
-def build(routes: Routes, scale: Scale, number: int, rows: pd.DataFrame) -> tuple[Block, Faults]:
-    """`rows` has key, leaf, max_latency (negative for none), and numbered place, low and high."""
-    rows = rows.sort_values("key")
-    key = rows["key"].to_numpy(np.int64)
-    place = _matrix(rows, "place", routes.last_hop.places.dtype)
-    least, limit, eligible = _eligibility(routes, place, rows["max_latency"].to_numpy(float))
-    bounds = _matrix(rows, "low", float), _matrix(rows, "high", float)
-    demand = model.one_interest_each(scale.boxes(*bounds), eligible)
-    fine = scale.finest.boxes(*bounds) if scale.values else np.zeros((len(key), 0))
-    leaf = rows["leaf"].to_numpy(np.int64)
-    block = Block(number, key, place, least, limit, *demand, leaf, fine.astype(np.float32))
-    unknown, stranded = key[routes.last_hop.unknown(place)], key[~eligible.any(axis=1)]
-    repeated = int((key[1:] == key[:-1]).sum())
-    return block, Faults(repeated, len(unknown), unknown[:SHOWN], len(stranded), stranded[:SHOWN])
-
-
-def _matrix(rows: pd.DataFrame, prefix: str, kind: type | np.dtype) -> np.ndarray:
-    return np.ascontiguousarray(rows.filter(regex=rf"^{prefix}\d").to_numpy(kind))
-
-
-def _eligibility(
-    routes: Routes, place: np.ndarray, max_latency: Floats
-) -> tuple[Floats, Floats, Bits]:
-    """The only place that decides which leaves a subscriber may use."""
-    least, limit = np.zeros(len(place)), np.zeros(len(place))
-    eligible = np.zeros((len(place), bits.words_for(len(routes.serving))), np.int64)
-    upstream = np.where(routes.serving, routes.upstream, np.inf)
-    for rows, latency in routes.last_hop.tiles(place):
-        latency += upstream
-        least[rows] = latency.min(axis=1)
-        unlimited = np.isinf(routes.max_detour)
-        by_detour = np.inf if unlimited else least[rows] * (1 + routes.max_detour)
-        allowed = np.where(max_latency[rows] >= 0, max_latency[rows], by_detour)
-        # Finite, so that even an unlimited subscriber needs a leaf that can reach it.
-        limit[rows] = np.minimum(allowed * (1 + _TOLERANCE), np.finfo(float).max)
-        eligible[rows] = bits.pack(latency <= limit[rows, None])
-    return least, limit, eligible
+_FIRST = Block._fields.index("first")
+_OF_ROWS, _OF_INTERESTS = slice(1, _FIRST), slice(_FIRST + 1, None)
 
 
 def merge(blocks: list[Block]) -> Block:
-    def joined(field: str) -> np.ndarray:
-        return np.concatenate([getattr(block, field) for block in blocks])
-
     if len(blocks) == 1:
         return blocks[0]
-    demand = model.concatenate([block.demand for block in blocks])
-    rows = map(joined, ("key", "place", "least", "limit"))
-    return Block(0, *rows, *demand, joined("leaf"), joined("fine"))  # type: ignore[call-arg]
-
-
-def placed(routes: Routes, tree: Tree, rects: Floats, block: Block) -> Placed:
-    """`slot` is the one that holds the subscriber's first interest."""
-    latency = routes.last_hop.latency_from(block.leaf, block.place) + routes.upstream[block.leaf]
-    with np.errstate(divide="ignore", invalid="ignore"):
-        detour = np.where(latency <= block.least, 0.0, latency / block.least - 1)
-    detour[np.isinf(latency)] = np.inf
-    slots = slots_holding(tree, rects, block.interests[block.first[:-1]], block.leaf)
-    return Placed(block.key, block.leaf, slots, latency, detour, block.limit)
+    fields = list(zip(*blocks, strict=True))
+    first = offsets(np.concatenate([np.diff(block.first) for block in blocks]))
+    own, theirs = (map(np.concatenate, fields[some]) for some in (_OF_ROWS, _OF_INTERESTS))
+    return Block._make([0, *own, first, *theirs])

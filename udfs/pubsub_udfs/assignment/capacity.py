@@ -15,22 +15,39 @@ class LoadLimit(NamedTuple):
     factor: float
     bottleneck: Ints = np.zeros(0, np.int64)
     stuck: int = 0
+    possible: bool = True  # False if their hard limits hold fewer, at any load factor
 
 
-def capacities(shares: Floats, rows: int, factor: float) -> Ints:
-    """`shares` sum to one. The nudge keeps 0.3 * 10 from rounding down to 2."""
-    fair = shares * rows
-    most = fair * min(factor, 1e300 / max(rows, 1)) * (1 + 1e-12)
-    return np.floor(np.minimum(most, rows)).astype(np.int64)
+class Quota(NamedTuple):
+    """How many subscribers each leaf may have."""
+
+    shares: Floats  # fair ones, which sum to one
+    most: Floats  # hard limits
+    rows: int
+
+    def capacities(self, factor: float) -> Ints:
+        """The nudge keeps 0.3 * 10 from rounding down to 2."""
+        room = self.shares * self.rows * min(factor, 1e300 / max(self.rows, 1)) * (1 + 1e-12)
+        return np.floor(np.minimum(room, np.minimum(self.most, self.rows))).astype(np.int64)
+
+    def for_sample(self, rows: int) -> "Quota":
+        return Quota(self.shares, self.most * (max(rows, 1) / max(self.rows, 1)), rows)
+
+    def raised(self, limit: LoadLimit, leaves: Ints, stuck: int) -> LoadLimit:
+        """The least load factor at which some leaves together hold `stuck` subscribers."""
+        own = Quota(self.shares[leaves], np.floor(self.most[leaves]), self.rows)
+        if own.most.sum() < stuck:
+            return LoadLimit(limit.factor, leaves, stuck, possible=False)
+        fair, factor = own.shares * self.rows, 0.0
+        while (held := own.capacities(factor)).sum() < stuck:
+            rising = held < own.most
+            evenly = (stuck - held[~rising].sum()) / fair[rising].sum()
+            factor = max(evenly, ((held + 1) / fair)[rising].min())
+        return LoadLimit(float(factor), leaves, stuck)
 
 
-def raised(shares: Floats, rows: int, leaves: Ints, stuck: int) -> LoadLimit:
-    """The least load factor at which some leaves together hold `stuck` subscribers."""
-    fair = shares[leaves] * rows
-    factor = stuck / fair.sum()
-    while (held := capacities(shares[leaves], rows, factor)).sum() < stuck:
-        factor = ((held + 1) / fair).min()
-    return LoadLimit(float(factor), leaves, stuck)
+def unlimited(shares: Floats, rows: int) -> Quota:
+    return Quota(shares, np.full(len(shares), np.inf), rows)
 
 
 def spare(eligible: Bits, bottleneck: Ints) -> Bits:
@@ -39,28 +56,27 @@ def spare(eligible: Bits, bottleneck: Ints) -> Bits:
     return np.where(others.any(axis=1, keepdims=True), others, eligible)
 
 
-def balance(eligible: Bits, shares: Floats, wanted: float) -> tuple[LoadLimit, Ints]:
+def balance(eligible: Bits, quota: Quota, wanted: float) -> tuple[LoadLimit, Ints]:
     """The least load factor from `wanted` up that can be met, and leaves that meet it.
 
     When the maximum flow falls short, the leaves that it still reaches are full of subscribers
     that can go nowhere else. No plan avoids the factor that holds those, so raise it to that.
     """
-    rows, limit = len(eligible), LoadLimit(wanted)
-    capacity = capacities(shares, rows, wanted)
+    limit, capacity = LoadLimit(wanted), quota.capacities(wanted)
     net = _latency_flow(eligible, capacity)
-    while not flow.maximise(net):
+    while limit.possible and not flow.maximise(net):
         reached = net.level != flow.UNREACHED
         stuck = int(capacity[reached].sum() + bits.sizes(net.waiting[None])[0])
-        limit = raised(shares, rows, np.flatnonzero(reached), stuck)
-        extra = capacities(shares, rows, limit.factor) - capacity
+        limit = quota.raised(limit, np.flatnonzero(reached), stuck)
+        extra = quota.capacities(limit.factor) - capacity
         capacity += extra
         net.room[:] += extra
-    return limit, flow.holders(net, rows)
+    return limit, flow.holders(net, len(eligible))
 
 
-def overloaded(eligible: Bits, shares: Floats, factor: float) -> Ints:
-    """The leaves that cannot stay within a load factor."""
-    net = _latency_flow(eligible, capacities(shares, len(eligible), factor))
+def overloaded(eligible: Bits, capacity: Ints) -> Ints:
+    """The leaves that cannot stay within their capacities."""
+    net = _latency_flow(eligible, capacity)
     return np.flatnonzero((not flow.maximise(net)) & (net.level != flow.UNREACHED))
 
 

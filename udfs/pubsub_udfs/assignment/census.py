@@ -10,8 +10,8 @@ from scipy import sparse
 from scipy.sparse.csgraph import breadth_first_order, connected_components, maximum_flow
 
 from pubsub_udfs import bits
-from pubsub_udfs.arrays import Bits, Flags, Floats, Ints
-from pubsub_udfs.assignment.capacity import LoadLimit, capacities, raised
+from pubsub_udfs.arrays import Bits, Flags, Ints
+from pubsub_udfs.assignment.capacity import LoadLimit, Quota
 
 # The most arcs in a flow on the driver.
 MOST_MEMBERS = 2_000_000
@@ -77,10 +77,10 @@ def jams(census: Census, capacity: Ints) -> list[Jam]:
     return [Jam(m[m < leaves], int(census.counts[m[m >= leaves] - leaves].sum())) for m in members]
 
 
-def least_factor(census: Census, shares: Floats, rows: int, wanted: float) -> LoadLimit:
-    """The least load factor from `wanted` up at which nothing jams, in a table of `rows`."""
+def least_factor(census: Census, quota: Quota, wanted: float) -> LoadLimit:
+    """The least load factor from `wanted` up at which nothing jams."""
     limit = LoadLimit(wanted)
-    while found := jams(census, capacities(shares, rows, limit.factor)):
-        limits = [raised(shares, rows, jam.leaves, jam.stuck) for jam in found]
-        limit = max(limits, key=lambda limit: limit.factor)
+    while limit.possible and (found := jams(census, quota.capacities(limit.factor))):
+        limits = [quota.raised(limit, jam.leaves, jam.stuck) for jam in found]
+        limit = max(limits, key=lambda limit: (not limit.possible, limit.factor))
     return limit

@@ -14,10 +14,9 @@ from scipy import sparse
 
 from pubsub_udfs import bits
 from pubsub_udfs.arrays import Flags, Floats, Ints
-from pubsub_udfs.assignment.block import Block
 from pubsub_udfs.assignment.filters import no_rects
 from pubsub_udfs.assignment.hulls import all_hulls, distinct, holding
-from pubsub_udfs.assignment.model import Tree
+from pubsub_udfs.assignment.model import Demand, Tree
 from pubsub_udfs.assignment.patches import Patches
 from pubsub_udfs.programs import Program
 
@@ -47,32 +46,33 @@ class _Filter(NamedTuple):
 
 
 def solve(
-    block: Block, tree: Tree, capacity: Ints, patches: Patches, seconds: float = math.inf
+    demand: Demand, tree: Tree, capacity: Ints, patches: Patches, seconds: float = math.inf
 ) -> Optimum | None:
-    """None if no plan was found in time. Every row has one interest."""
-    wanted = patches.mass[holding(distinct(block.interests), patches.boxes).any(axis=0)].sum()
+    """None if no plan was found in time. There are 1 to 63 distinct interests."""
+    wanted = patches.mass[holding(distinct(demand.interests), patches.boxes).any(axis=0)].sum()
     unit = float(wanted or patches.mass[patches.mass > 0].min(initial=1)) / _SCALE
+    cheapest = tree.price[tree.price > 0].min(initial=1)
+    tree = tree._replace(price=tree.price / cheapest)
     deadline = time.monotonic() + seconds
     while True:
         costs = patches._replace(mass=np.minimum(patches.mass / unit, _DEAREST))
-        found = _solve(block, tree, capacity, costs, deadline)
+        found = _solve(demand, tree, capacity, costs, deadline)
         if found is None or found.bound < _DEAREST / 2 or not found.proven:
-            return found and found._replace(bound=found.bound * unit)
+            return found and found._replace(bound=found.bound * unit * cheapest)
         unit *= _DEAREST / _SCALE / 2
 
 
 def _solve(
-    block: Block, tree: Tree, capacity: Ints, patches: Patches, deadline: float
+    demand: Demand, tree: Tree, capacity: Ints, patches: Patches, deadline: float
 ) -> Optimum | None:
-    interests = block.interests
-    _, first, kind, counts = np.unique(
-        np.column_stack([interests.view(np.int64), block.eligible]),
-        axis=0,
-        return_index=True,
-        return_inverse=True,
-        return_counts=True,
-    )
-    wants, reach = interests[first], _reach(tree, bits.unpack(block.eligible[first], tree.leaves))
+    interests, which = np.unique(demand.interests, axis=0, return_inverse=True)
+    wanted = np.zeros((demand.size, 1), np.int64)
+    owner = np.repeat(np.arange(demand.size), np.diff(demand.first))
+    np.bitwise_or.at(wanted[:, 0], owner, 1 << which.ravel())
+    _, first, kind, counts = np.unique(np.c_[wanted, demand.eligible], True, True, True, axis=0)
+    wants = bits.unpack(wanted[first], len(interests))
+    wanting, interest = np.nonzero(wants)
+    reach = _reach(tree, bits.unpack(demand.eligible[first], tree.leaves))
     program, filters = Program(mip_rel_gap=1e-9), []
     sent = [
         program.add_variables(0 * counts, counts * may, whole=True)
@@ -82,13 +82,17 @@ def _solve(
         *((sparse.identity(len(counts)), own) for own in sent), least=counts, most=counts
     )
     for broker, slots in enumerate(np.diff(tree.first_slot)):
-        own, paid, inside = _add_filter(program, wants[reach[:, broker]], slots, patches)
+        priced = patches._replace(mass=patches.mass * tree.price[broker])
+        offered = interests[wants[reach[:, broker]].any(axis=0)]
+        own, paid, inside = _add_filter(program, offered, slots, priced)
         filters.append(own)
         if broker < tree.leaves:
             program.add_rows((np.ones((1, len(counts))), sent[broker]), most=capacity[broker])
             used = _add_use(program, sent[broker], np.minimum(counts, capacity[broker]))
-            _require(program, own, wants, sparse.identity(len(counts)), used)
-            _charge(program, holding(wants, inside), used, paid)
+            _require(
+                program, own, interests[interest], sparse.identity(len(interest)), used[wanting]
+            )
+            _charge(program, wants @ holding(interests, inside), used, paid)
         for child in tree.children[tree.first_child[broker] : tree.first_child[broker + 1]]:
             below = filters[child]
             for picks in below.picks:
@@ -97,7 +101,7 @@ def _solve(
     outcome = program.solve(deadline - time.monotonic())
     if outcome.values is None:
         return None
-    values, leaf = np.rint(outcome.values).astype(np.int64), np.zeros(len(interests), np.int64)
+    values, leaf = np.rint(outcome.values).astype(np.int64), np.zeros(demand.size, np.int64)
     leaves = np.tile(np.arange(tree.leaves), len(counts))
     leaf[np.argsort(kind.ravel(), kind="stable")] = leaves.repeat(values[np.array(sent).T].ravel())
     rects = no_rects(tree, interests.shape[1])

@@ -44,7 +44,7 @@ def no_rects(tree: Tree, sides: int) -> Floats:
 
 
 def broker_costs(filters: Filters) -> Floats:
-    """The measure of the union of each broker's rectangles."""
+    """The measure of the union of each broker's rectangles, times its price."""
     costs = np.zeros(len(filters.tree.parent))
     _broker_costs(filters, costs)
     return costs
@@ -58,14 +58,14 @@ def _broker_costs(filters: Filters, out: Floats) -> None:
 
 @helper
 def remeasure(filters: Filters, broker: int) -> float:
-    """Update the sizes of a broker's rectangles, and return the measure of their union."""
+    """Update the sizes of a broker's rectangles, and return the cost of their union."""
     stop = filters.tree.first_slot[broker + 1]
     total = 0.0
     for slot in range(filters.tree.first_slot[broker], stop):
         filters.sizes[slot] = size(filters.measure, filters.rects[slot])
         if filters.sizes[slot] > 0:
             total += uncovered_part(filters, filters.rects[slot], slot + 1, stop)
-    return total
+    return total * filters.tree.price[broker]
 
 
 @inlined
@@ -141,7 +141,7 @@ def path_growth(filters: Filters, broker: int, box: Floats, limit: float) -> flo
         slot, added = cheapest_slot(filters, broker, grown)
         if boxes.inside(grown, filters.rects[slot]):
             break
-        total += added
+        total += added * filters.tree.price[broker]
         boxes.hull(grown, filters.rects[slot], grown)
         broker = filters.tree.parent[broker]
     return total
@@ -158,7 +158,7 @@ def rough_growth(filters: Filters, broker: int, box: Floats, limit: float) -> fl
             added = hull_size(filters.measure, box, rects[slot]) - filters.sizes[slot]
             if added < least:
                 best, least = slot, added
-        total += least
+        total += least * tree.price[broker]
         broker = tree.parent[broker]
         if broker < 0 or least <= 0 or total > limit:
             return total

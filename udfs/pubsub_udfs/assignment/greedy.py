@@ -6,10 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from pubsub_udfs import bits
-from pubsub_udfs.arrays import Bits, Floats, Ints
-from pubsub_udfs.assignment.filters import Filters, path_growth, widen
+from pubsub_udfs.arrays import Bits, Ints, Small
+from pubsub_udfs.assignment.capacity import Quota
+from pubsub_udfs.assignment.categories import growth
+from pubsub_udfs.assignment.categories.growth import Growing
+from pubsub_udfs.assignment.categories.sets import Cover
+from pubsub_udfs.assignment.filters import Filters, make_filters, path_growth, widen
 from pubsub_udfs.assignment.model import Demand
-from pubsub_udfs.compiled import helper, kernel
+from pubsub_udfs.compiled import helper, inlined, kernel
 from pubsub_udfs.references import by_reference
 
 _SLICE = 50_000
@@ -17,19 +21,29 @@ _SLICE = 50_000
 
 class Greedy(NamedTuple):
     demand: Demand
+    numbers: Small  # of each interest's values. With any, `growing` takes the place of `filters`.
     filters: Filters
-    shares: Floats
+    growing: Growing
+    quota: Quota
     desired: Ints  # capacities at the desired load factor
     most: Ints  # and at the maximum
     load: Ints
     leaf: Ints  # the result
 
+    @property
+    def cover(self) -> Cover:
+        cover = self.growing.cover
+        return cover if self.numbers.shape[1] else cover._replace(rects=self.filters.rects)
+
 
 def make_greedy(
-    demand: Demand, filters: Filters, shares: Floats, desired: Ints, most: Ints
+    demand: Demand, numbers: Small, growing: Growing, quota: Quota, desired: float, most: float
 ) -> Greedy:
-    load, leaf = np.zeros(len(shares), np.int64), np.full(demand.size, -1)
-    return Greedy(demand, filters, shares, desired, most, load, leaf)
+    """From filters that are empty, and two load factors."""
+    filters = make_filters(growing.tree, growing.measure, growing.cover.rects)
+    load, leaf = np.zeros(len(quota.shares), np.int64), np.full(demand.size, -1)
+    capacities = quota.capacities(desired), quota.capacities(most)
+    return Greedy(demand, numbers, filters, growing, quota, *capacities, load, leaf)
 
 
 def online(state: Greedy, arrivals: Ints) -> Iterator[int]:
@@ -74,7 +88,7 @@ def _place_until_full(whole: Greedy, rows: Ints) -> int:
         if leaf < 0:
             leaf = _least_loaded(state, row)
         for interest in range(state.demand.first[row], state.demand.first[row + 1]):
-            widen(state.filters, leaf, state.demand.interests[interest])
+            _widen(state, leaf, interest)
         state.leaf[row] = leaf
         state.load[leaf] += 1
         if state.load[leaf] == state.desired[leaf]:
@@ -88,21 +102,38 @@ def _cheapest_candidate(state: Greedy, row: int, capacity: Ints) -> int:
     best, least, least_load = -1, np.inf, np.inf
     for leaf in range(len(capacity)):
         if bits.has(demand.eligible[row], leaf) and state.load[leaf] < capacity[leaf]:
-            cost, load = 0.0, state.load[leaf] / state.shares[leaf]
+            cost, load = 0.0, state.load[leaf] / state.quota.shares[leaf]
             for interest in range(demand.first[row], demand.first[row + 1]):
-                cost += path_growth(state.filters, leaf, demand.interests[interest], least)
+                cost += _growth(state, leaf, interest, least)
             if cost < least or (cost == least and load < least_load):
                 best, least, least_load = leaf, cost, load
     return best
 
 
+@inlined
+def _growth(state: Greedy, leaf: int, interest: int, limit: float) -> float:
+    box = state.demand.interests[interest]
+    if state.numbers.shape[1]:
+        return growth.path_growth(state.growing, leaf, box, state.numbers[interest], limit)
+    return path_growth(state.filters, leaf, box, limit)
+
+
+@inlined
+def _widen(state: Greedy, leaf: int, interest: int) -> None:
+    if state.numbers.shape[1]:
+        growth.widen(state.growing, leaf, state.demand.interests[interest], state.numbers[interest])
+    else:
+        widen(state.filters, leaf, state.demand.interests[interest])
+
+
 @helper
 def _least_loaded(state: Greedy, row: int) -> int:
     """The best effort, when even the maximum load factor leaves no candidate."""
-    best, least = -1, np.inf
+    best, least = -1, (True, np.inf)
     for leaf in range(len(state.load)):
         if bits.has(state.demand.eligible[row], leaf):
-            factor = (state.load[leaf] + 1) / state.shares[leaf]
-            if best < 0 or factor < least:
-                best, least = leaf, factor
+            load = state.load[leaf] + 1
+            rank = load > state.quota.most[leaf], load / state.quota.shares[leaf]
+            if best < 0 or rank < least:
+                best, least = leaf, rank
     return best

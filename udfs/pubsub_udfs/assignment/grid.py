@@ -46,6 +46,14 @@ def choose_edges(interests: Floats, most: int) -> Edges:
     return tuple(chosen)
 
 
+def value_edges(intervals: Floats, most: int) -> Floats:
+    """For a category, on which an interest is one cell or all: the ends of the commonest."""
+    _, first, counts = np.unique(intervals @ [1, 1j], return_index=True, return_counts=True)
+    ends = intervals[first[np.argsort(-counts, kind="stable")]] * [-1, 1]
+    edges = np.sort(ends.ravel()[np.sort(np.unique(ends, return_index=True)[1])[:most]])
+    return edges if len(edges) > 1 else np.r_[edges, edges + 1]
+
+
 def _spread(ends: Floats, most: int) -> Floats:
     """Quantiles. Common values take several each, so ask for more until there are enough."""
     for more in (8, 6, 4, 3, 2, 1.5, 1.2, 1):

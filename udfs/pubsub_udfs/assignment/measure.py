@@ -19,7 +19,7 @@ _TABLE_CELLS = 1 << 20
 _SET_CUTS = 256
 _SET_EVENTS = 8192
 # A trace of uniform traffic, so that a search sees a slope where the sample has no event.
-_BACKGROUND = 1e-4
+BACKGROUND = 1e-4
 
 
 class Measure(NamedTuple):
@@ -47,6 +47,12 @@ class Scale(NamedTuple):
     @property
     def finest(self) -> "Scale":
         return self._replace(cuts=self.values or self.cuts, values=())
+
+    def cells(self, points: Floats) -> Floats:
+        """Events as boxes, each inside those that a measure counts it in."""
+        after = [np.searchsorted(c, points[:, i], "right") for i, c in enumerate(self.cuts)]
+        stop = np.maximum(np.stack(after, 1), 1.0)
+        return boxes.from_bounds(stop - 1, stop)
 
     def boxes(self, low: Floats, high: Floats) -> Floats:
         if self.cuts:
@@ -89,9 +95,9 @@ def from_events(points: Floats, weights: Floats) -> tuple[Scale, Measure]:
             kind=EVENT_SETS,
             within=np.stack([bits.pack(side) for side in sides]),
             per_event=1 / len(points),
-            per_volume=_BACKGROUND / float(np.prod(np.array(shape, float))),
+            per_volume=BACKGROUND / float(np.prod(np.array(shape, float))),
         )
-    mass = np.full(shape, _BACKGROUND / np.prod(shape))
+    mass = np.full(shape, BACKGROUND / np.prod(shape))
     np.add.at(mass, tuple(cells), weights / weights.sum())
     summed = np.pad(mass.reshape(shape[0], -1).cumsum(0).cumsum(1), ((1, 0), (1, 0)))
     return scale, volume()._replace(kind=SUMMED_AREA, summed=summed)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pubsub_udfs.arrays import Bits, Floats, Ints, offsets
+from pubsub_udfs.arrays import Bits, Floats, Ints, offsets, ranges
 
 
 class Demand(NamedTuple):
@@ -20,9 +20,8 @@ class Demand(NamedTuple):
 
     def take(self, rows: Ints) -> "Demand":
         counts = self.first[rows + 1] - self.first[rows]
-        first = offsets(counts)
-        picked = np.repeat(self.first[rows] - first[:-1], counts) + np.arange(first[-1])
-        return Demand(first, self.interests[picked], self.eligible[rows])
+        picked = ranges(self.first[rows], counts)
+        return Demand(offsets(counts), self.interests[picked], self.eligible[rows])
 
 
 class Tree(NamedTuple):
@@ -37,6 +36,7 @@ class Tree(NamedTuple):
     broker_of: Ints  # for each slot
     first_child: Ints  # broker b has children[first_child[b]:first_child[b + 1]]
     children: Ints
+    price: Floats  # of traffic into each broker, as a multiple of the mean
 
 
 def one_interest_each(interests: Floats, eligible: Bits) -> Demand:
@@ -51,7 +51,7 @@ def concatenate(parts: list[Demand]) -> Demand:
     )
 
 
-def make_tree(parent: Ints, max_filters: Ints) -> Tree:
+def make_tree(parent: Ints, max_filters: Ints, price: Floats | None = None) -> Tree:
     child_counts = np.bincount(parent[parent >= 0], minlength=len(parent))
     by_parent = np.argsort(parent, kind="stable")
     return Tree(
@@ -61,4 +61,5 @@ def make_tree(parent: Ints, max_filters: Ints) -> Tree:
         broker_of=np.repeat(np.arange(len(parent)), max_filters),
         first_child=offsets(child_counts),
         children=by_parent[parent[by_parent] >= 0],
+        price=np.ones(len(parent)) if price is None else price,
     )

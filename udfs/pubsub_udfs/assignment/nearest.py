@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pubsub_udfs.arrays import Floats, Ints
+from pubsub_udfs.arrays import Bits, Floats, Ints
 from pubsub_udfs.assignment.block import Block, Routes
 from pubsub_udfs.assignment.placement import Loads, count_loads
 from pubsub_udfs.compiled import kernel
@@ -11,18 +11,20 @@ from pubsub_udfs.compiled import kernel
 def nearest(routes: Routes, block: Block) -> tuple[Block, Loads]:
     leaf = np.zeros(len(block.key), np.int64)
     for rows, latency in routes.last_hop.tiles(block.place):
-        leaf[rows] = np.where(routes.serving, latency, np.inf).argmin(axis=1)
+        leaf[rows] = _usable(routes, block.zone[rows], latency).argmin(axis=1)
     return block._replace(leaf=leaf), count_loads(len(routes.serving), leaf)
 
 
-def nearest_capped(routes: Routes, capacity: Ints, place: np.ndarray) -> Ints:
+def nearest_capped(routes: Routes, capacity: Ints, place: np.ndarray, zone: Bits) -> Ints:
     """In the order given, the nearest leaf with room; the nearest of all if none has any."""
     leaf, room = np.zeros(len(place), np.int64), capacity.copy()
     for rows, latency in routes.last_hop.tiles(place):
-        _take_nearest(
-            np.ascontiguousarray(np.where(routes.serving, latency, np.inf)), room, leaf[rows]
-        )
+        _take_nearest(_usable(routes, zone[rows], latency), room, leaf[rows])
     return leaf
+
+
+def _usable(routes: Routes, zone: Bits, latency: Floats) -> Floats:
+    return np.ascontiguousarray(np.where(routes.usable(zone), latency, np.inf))
 
 
 @kernel

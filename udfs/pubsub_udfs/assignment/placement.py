@@ -75,6 +75,10 @@ def count_loads(leaves: int, leaf: Ints) -> Loads:
     return Loads(np.bincount(leaf[leaf >= 0], minlength=leaves))
 
 
+def block_loads(leaves: int, block: Block) -> Loads:
+    return count_loads(leaves, block.leaf)
+
+
 def given_leaves(leaves: dict[int, np.ndarray], block: Block) -> tuple[Block, Loads]:
     leaf = leaves[block.number].astype(np.int64)
     return block._replace(leaf=leaf), count_loads(0, leaf)

@@ -7,6 +7,7 @@ checked only when it is the highest.
 """
 
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -58,6 +59,10 @@ def connect(
         np.zeros((2, nodes), np.int32),
     )
     _count_pairs(state)
+    for node, (first, stop) in enumerate(pairwise(interests.first_partner)):
+        allowed = interests.partners[first:stop]
+        kept, state.contribution[node] = state.contribution[node, allowed], 0
+        state.contribution[node, allowed] = kept
     while True:
         links = np.zeros((_SLICE, 2), np.int32)
         yield links[: (added := _add_links(state, links))]
@@ -151,12 +156,12 @@ def _join(state: _Greedy, own: int, other: int) -> None:
     here = state.sides[0, : _relabel(state, own, leader, state.sides[0])]
     there = state.sides[1, : _relabel(state, other, leader, state.sides[1])]
     state.following[own], state.following[other] = state.following[other], state.following[own]
-    for node in here:
+    for node in here:  # a pair that is not allowed stays at zero
         for partner in there:
-            state.contribution[node, partner] -= 1
+            state.contribution[node, partner] -= state.contribution[node, partner] > 0
     for node in there:
         for partner in here:
-            state.contribution[node, partner] -= 1
+            state.contribution[node, partner] -= state.contribution[node, partner] > 0
 
 
 @inlined

@@ -17,6 +17,9 @@ class Interests(NamedTuple):
     topic: Small
     first_member: Ints  # topic t has members[first_member[t]:first_member[t + 1]]
     members: Small  # subscriptions
+    # Node v may link only to partners[first_partner[v]:first_partner[v + 1]], if those are given.
+    first_partner: Ints = np.zeros(0, np.int64)
+    partners: Small = np.zeros(0, np.int32)
 
     @property
     def nodes(self) -> int:
@@ -89,6 +92,13 @@ def shared(interests: Interests, own: int, node: int, other: int, partner: int) 
         else:
             other = _first_from(topic, topic[own], other, other_stop)
     return -1, -1
+
+
+@inlined
+def subscription_of(interests: Interests, node: int, topic: int) -> int:
+    """Or -1."""
+    at = _first_from(interests.topic, topic, interests.first[node], interests.first[node + 1])
+    return at if at < interests.first[node + 1] and interests.topic[at] == topic else -1
 
 
 @inlined

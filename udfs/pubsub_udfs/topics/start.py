@@ -8,6 +8,7 @@ from pubsub_udfs.arrays import Ints, Small
 from pubsub_udfs.topics import greedy
 from pubsub_udfs.topics.attach import attach_tightly
 from pubsub_udfs.topics.interests import Interests
+from pubsub_udfs.topics.sifting import sift
 
 # The greedy start is better where nodes share many topics, but takes a matrix of all pairs.
 _GREEDY_NODES, _GREEDY_PAIRS = 10_000, 2e9
@@ -26,5 +27,7 @@ def first_links(interests: Interests, floor: Callable[[], int], seed: int) -> It
     narrow = interests.sizes.max() <= greedy.MOST_TOPICS
     if interests.nodes <= _GREEDY_NODES and pairs <= _GREEDY_PAIRS and narrow:
         yield from greedy.connect(interests)
+    elif len(interests.first_partner):
+        yield sift(interests)
     else:
         yield attach_tightly(interests, floor(), 0, seed)

@@ -7,6 +7,7 @@ import pandas as pd
 
 from pubsub_udfs.arrays import Flags, Ints
 from pubsub_udfs.compiled import kernel
+from pubsub_udfs.passes import Count
 from pubsub_udfs.references import by_reference
 from pubsub_udfs.topics.interests import Interests, from_pairs, shared
 from pubsub_udfs.topics.partition import Solved
@@ -37,10 +38,6 @@ class Offers(NamedTuple):
     topic: Ints
     a: Ints
     b: Ints
-
-
-class Count(NamedTuple):
-    links: int
 
 
 def inner_links(solved: Solved) -> Links:

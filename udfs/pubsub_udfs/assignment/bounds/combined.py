@@ -14,6 +14,8 @@ from pubsub_udfs.assignment.grid import Edges, Grid
 from pubsub_udfs.assignment.model import Tree
 
 _REGIONS, _MOST_CORNERS, _LEAST_CORNERS = 512, 16_384, 1_024
+# A category needs a cell for each value, so there are more cells and fewer regions.
+_VALUE_REGIONS, _MOST_VALUE_CORNERS, _CORNERS_PER_VALUE = 128, 65_536, 16
 # At full effort, in each bound's own steps. They come to a second or two each.
 _CROWDING_WORK, _PIECES_WORK, _SHARES_WORK = 2e8, 6e8, 1e8
 _LAYERS = 4
@@ -27,28 +29,44 @@ class Layout(NamedTuple):
 
 
 def lay_out(sample: Block, serving: Flags, effort: float) -> Layout:
-    found = regions.choose(sample.eligible, bits.pack(serving), _REGIONS)
+    categories, dims = sample.numbers.shape[1], sample.interests.shape[1] // 2
+    count, most = (_VALUE_REGIONS, _MOST_VALUE_CORNERS) if categories else (_REGIONS, _MOST_CORNERS)
+    found = regions.choose(sample.eligible, bits.pack(serving), count)
     corners = _CROWDING_WORK * effort / bits.sizes(found).sum()
-    corners = min(max(corners, _LEAST_CORNERS), _MOST_CORNERS)
-    side = int(corners ** (2 / sample.interests.shape[1]) + 1e-9)
-    return Layout(grid.choose_edges(sample.finest, max(side, 3)), found)
+    corners = min(max(corners, _LEAST_CORNERS), most)
+    ranges, by_value = dims - categories, []
+    for axis in range(ranges, dims):
+        side = (corners / (_CORNERS_PER_VALUE if ranges else 1)) ** (1 / (dims - axis))
+        by_value.append(grid.value_edges(sample.finest[:, [axis, dims + axis]], max(int(side), 3)))
+        corners /= len(by_value[-1])
+    side = int(corners ** (1 / max(1, ranges)) + 1e-9)
+    return Layout((*grid.choose_edges(sample.finest, max(side, 3))[:ranges], *by_value), found)
 
 
 def lower_bound(
-    space: Grid, sketch: Sketch, found: Bits, tree: Tree, capacity: Ints, effort: float
+    space: Grid,
+    sketch: Sketch,
+    found: Bits,
+    tree: Tree,
+    capacity: Ints,
+    effort: float,
+    ordered: bool = True,
 ) -> float:
-    """No plan within these capacities lets less of the grid's mass into its brokers."""
+    """No plan within these capacities pays less for the grid's mass that enters its brokers.
+
+    Unless every attribute is `ordered`, filters are no boxes, and nothing may rest on their shape.
+    """
     whole, total = space.mass.sum(), 0.0
     if not whole > 0 or not len(sketch.region):
         return 0.0
     space = space._replace(mass=space.mass / whole)
     with ThreadPoolExecutor(2) as threads:
         for layer in itertools.islice(layers(tree, found, capacity), _LAYERS):
-            tasks = [
-                threads.submit(pieces.lower_bound, space, sketch, layer, _PIECES_WORK * effort),
-                threads.submit(crowding.lower_bound, space, sketch, layer),
-                threads.submit(shares.lower_bound, space, sketch, layer, _SHARES_WORK * effort),
-            ]
+            given = space, sketch, layer
+            tasks = [threads.submit(crowding.lower_bound, *given)]
+            if ordered:
+                tasks.append(threads.submit(pieces.lower_bound, *given, _PIECES_WORK * effort))
+                tasks.append(threads.submit(shares.lower_bound, *given, _SHARES_WORK * effort))
             total += max(0.0, *(task.result() for task in tasks))
     return float(
         whole * max(0.0, total * (1 - _RELATIVE_ERROR) - _ERROR_PER_BROKER * len(tree.parent))

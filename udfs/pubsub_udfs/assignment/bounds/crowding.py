@@ -10,8 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pubsub_udfs import bits
-from pubsub_udfs.arrays import Flags, Floats, Ints, offsets
+from pubsub_udfs.arrays import Floats, Ints, offsets
 from pubsub_udfs.assignment import grid
 from pubsub_udfs.assignment.bounds.sketch import Layer, Sketch
 from pubsub_udfs.assignment.grid import Grid
@@ -20,6 +19,8 @@ from pubsub_udfs.references import by_reference
 
 # Loads are painted as whole numbers of this unit, over masses of at least this much.
 _UNIT, _LEAST_MASS = 2.0**-10, 2.0**-18
+# A subscriber is painted on a cell as at most this, in a part for each interest that it has there.
+_SUBSCRIBER = 720_720
 _TRAINING_CELLS, _BATCH, _STEPS = 1_024, 16, 100
 _HOT, _COLD = 0.15, 0.004
 # Loads only approximate the slope of the bound, so a multiple of the tolls may do better.
@@ -31,7 +32,7 @@ class Cells(NamedTuple):
 
     mass: Floats
     load: Floats  # for each cell and region
-    fewest: Ints  # brokers that can hold all who want the cell
+    fewest: Floats  # the least price of enough brokers to hold all who want the cell
     idle: Floats  # for each region, load that is on no cell
 
 
@@ -39,7 +40,8 @@ class _Ascent(NamedTuple):
     first_member: Ints  # region r has members[first_member[r]:first_member[r + 1]], by toll
     members: Ints
     tolls: Floats
-    slack: Floats  # for each broker, the part of the cell's mass that is not yet spent
+    rate: Floats  # each broker's price for traffic
+    slack: Floats  # for each broker, the part of the cell's cost that is not yet spent
     taken: Floats  # the load that each broker has drawn
     price: Floats  # of each region
     rising: Ints  # the regions that no broker blocks yet
@@ -57,23 +59,24 @@ def _cells(space: Grid, sketch: Sketch, layer: Layer) -> Cells:
     shape, regions, total = space.mass.shape, len(layer.members), space.mass.sum()
     density, wanting = np.zeros((regions, *shape)), np.zeros(shape)
     rows = np.zeros(regions)
-    for held, region in layer.rows(sketch):
-        rows += np.bincount(region, minlength=regions)
-        held, region = held[grid.solid(held)], region[grid.solid(held)]
-        weight = np.floor(1 / _UNIT / np.maximum(space.mass_inside(held) / total, _LEAST_MASS))
-        density += grid.paint(shape, held, weight, region, regions)
-        wanting += grid.paint(shape, held, np.ones(len(held)), 0 * region, 1)[0]
+    for part in layer.rows(sketch):
+        rows += np.bincount(part.region, 1 / part.siblings, regions)
+        held, region, siblings, overlaps = part.where(grid.solid(part.held))
+        mass = np.maximum(space.mass_inside(held) / total, _LEAST_MASS) * siblings
+        density += grid.paint(shape, held, np.floor(1 / _UNIT / mass), region, regions)
+        wanting += grid.paint(shape, held, np.floor(_SUBSCRIBER / overlaps), 0 * region, 1)[0]
     live = (wanting > 0) & (space.mass > 0)
     mass = space.mass[live]
     load = np.ascontiguousarray(density[:, live].T)
     load *= mass[:, None] * (_UNIT / total)
     most_held = np.cumsum(np.sort(layer.capacity)[::-1])
-    fewest = np.minimum(np.searchsorted(most_held, wanting[live]) + 1, len(most_held))
+    last = np.searchsorted(most_held, wanting[live] / _SUBSCRIBER).clip(max=len(most_held) - 1)
+    fewest = np.cumsum(np.sort(layer.price))[last]
     return Cells(mass, load, fewest, np.maximum(rows - load.sum(axis=0), 0))
 
 
 def _value(cells: Cells, layer: Layer, tolls: Floats) -> float:
-    ascent, values = _start(layer.members, tolls), np.zeros(len(cells.mass))
+    ascent, values = _start(layer, tolls), np.zeros(len(cells.mass))
     _ascend_cells(ascent, cells.mass, cells.load, values)
     cheapest = tolls[ascent.members[ascent.first_member[:-1]]]
     values = np.maximum(values, cells.fewest * cells.mass + cells.load @ cheapest)
@@ -91,23 +94,24 @@ def _train(cells: Cells, layer: Layer) -> Floats:
     tolls = np.full(len(layer.capacity), mass.sum() / layer.capacity.sum())
     mean, kept = np.zeros_like(tolls), _STEPS // 4
     for number, step in enumerate(np.geomspace(_HOT, _COLD, _STEPS)):
-        ascent, batch = _start(layer.members, tolls), batches[number % len(batches)]
+        ascent, batch = _start(layer, tolls), batches[number % len(batches)]
         _ascend_cells(ascent, mass[batch], load[batch], np.zeros(len(batch)))
         idle = np.bincount(ascent.members[ascent.first_member[:-1]], cells.idle, len(tolls))
         fullness = (ascent.taken * len(batches) + idle) / np.maximum(layer.capacity, 1)
-        tolls = np.minimum(tolls * (1 + step * (fullness - 1)), mass.sum())
+        tolls = np.minimum(tolls * (1 + step * (fullness - 1)), mass.sum() * layer.price.max())
         mean += tolls * (number >= _STEPS - kept) / kept
     sample = Cells(mass, load, cells.fewest[order], cells.idle)
     return max((mean * scale for scale in _SCALES), key=lambda tolls: _value(sample, layer, tolls))
 
 
-def _start(members: Flags, tolls: Floats) -> _Ascent:
-    order = np.argsort(tolls, kind="stable")
+def _start(layer: Layer, tolls: Floats) -> _Ascent:
+    order, members = np.argsort(tolls, kind="stable"), layer.members
     regions, brokers = members.shape
     return _Ascent(
         offsets(members.sum(axis=1)),
         order[np.flatnonzero(members[:, order]) % brokers],
         tolls,
+        layer.price,
         np.zeros(brokers),
         np.zeros(brokers),
         np.zeros(regions),
@@ -120,7 +124,8 @@ def _ascend_cells(whole: _Ascent, mass: Floats, load: Floats, out: Floats) -> No
     """Raise the regions' prices until brokers block them, those that pay fewest brokers first."""
     ascent = by_reference(whole)
     for cell in range(len(mass)):
-        bits.fill(ascent.slack, mass[cell])
+        for broker in range(len(ascent.slack)):
+            ascent.slack[broker] = mass[cell] * ascent.rate[broker]
         count, width = 0, 1
         for region in range(load.shape[1]):
             cheapest = ascent.members[ascent.first_member[region]]

@@ -28,6 +28,7 @@ _HOT, _COLD = 0.12, 0.004
 class _Needs(NamedTuple):
     mass: Floats  # by row and column
     pieces: Floats  # for each broker
+    rate: Floats  # and its price for traffic
     first: Ints  # broker b can meet needs[first[b]:first[b + 1]]
     needs: Ints
     row: Ints  # of each need
@@ -53,7 +54,7 @@ def lower_bound(fine: Grid, sketch: Sketch, layer: Layer, work: float) -> float:
         return 0.0
     space, edges = grid.coarsen(fine, _SIDE if fine.mass.ndim == 2 else _SIDE**2)
     wanted = np.zeros((len(layer.members), *space.mass.shape), bool)
-    for held, region in layer.rows(sketch):
+    for held, region, *_ in layer.rows(sketch):
         held = grid.shrink(edges, held)
         held, region = held[grid.solid(held)], region[grid.solid(held)]
         wanted |= grid.paint(space.mass.shape, held, np.ones(len(held)), region, len(wanted)) > 0
@@ -88,6 +89,7 @@ def _needs(mass: Floats, layer: Layer, pieces: Ints, region: Ints, cell: Ints) -
     return _Needs(
         mass,
         pieces.astype(float),
+        layer.price,
         offsets(serves.sum(axis=1)),
         np.nonzero(serves)[1].copy(),
         *np.divmod(cell, mass.shape[1]),
@@ -102,7 +104,7 @@ def _sweep(whole: _Needs, prices: Floats, step: float) -> float:
     needs, total = by_reference(whole), 0.0
     for broker in range(len(needs.pieces)):
         own = needs.needs[needs.first[broker] : needs.first[broker + 1]]
-        _sum_rows(needs, own, prices)
+        _sum_rows(needs, own, prices, needs.rate[broker])
         gain, top, stop = _best_strip(needs.summed, len(needs.mass), needs.runs, needs.peaks)
         if gain > 0:
             total += needs.pieces[broker] * gain
@@ -115,7 +117,7 @@ def _sweep(whole: _Needs, prices: Floats, step: float) -> float:
 
 
 @helper
-def _sum_rows(needs: _Needs, own: Ints, prices: Floats) -> None:
+def _sum_rows(needs: _Needs, own: Ints, prices: Floats, rate: float) -> None:
     summed = needs.summed
     for column in range(len(summed)):
         bits.fill(summed[column], 0.0)
@@ -124,7 +126,7 @@ def _sum_rows(needs: _Needs, own: Ints, prices: Floats) -> None:
     for row in range(len(needs.mass)):
         for column in range(len(summed)):
             short_loop()
-            summed[column, row + 1] += summed[column, row] - needs.mass[row, column]
+            summed[column, row + 1] += summed[column, row] - rate * needs.mass[row, column]
 
 
 @helper

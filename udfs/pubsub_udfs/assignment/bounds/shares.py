@@ -69,15 +69,16 @@ def lower_bound(space: Grid, sketch: Sketch, layer: Layer, work: float) -> float
     )
     prices, _ = pricer.ascend(start, sweeps, _INTERESTS)
     gains = _gains(market, hulls, interests, blank, pricer.worth(prices))
-    return float(prices.buyers.sum() - prices.tolls @ market.capacity - gains.sum())
+    traffic = prices.buyers.sum() - prices.tolls @ market.capacity - gains.sum()
+    return float(traffic * layer.price.min())
 
 
 def _common_interests(space: Grid, sketch: Sketch, layer: Layer) -> tuple[Ints, Floats]:
-    """Boxes, commonest first, and how many rows of each region have each."""
+    """Boxes, commonest first, and the load in each region that has each."""
     sides = tuple(side + 1 for side in space.mass.shape) * 2
     signs = np.repeat([-1, 1], space.mass.ndim)
     common, rows = None, np.zeros((_INTERESTS, len(layer.members)))
-    for held, region in layer.rows(sketch):
+    for held, region, siblings, _ in layer.rows(sketch):
         codes = np.ravel_multi_index(tuple((held * signs).T), sides)
         if common is None:
             distinct, counts = np.unique(codes, return_counts=True)
@@ -86,7 +87,8 @@ def _common_interests(space: Grid, sketch: Sketch, layer: Layer) -> tuple[Ints, 
                 order[: _INTERESTS * (counts[order].sum() >= _LEAST_PART * len(codes))]
             ]
         for number, code in enumerate(common):
-            rows[number] += np.bincount(region[codes == code], minlength=len(layer.members))
+            own = codes == code
+            rows[number] += np.bincount(region[own], 1 / siblings[own], len(layer.members))
     assert common is not None
     return np.column_stack(np.unravel_index(common, sides)) * signs, rows
 

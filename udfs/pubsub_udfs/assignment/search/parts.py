@@ -91,7 +91,7 @@ def extract(state: State, leaf: Ints, brokers: Ints, rng: Ints) -> Part | None:
     eligible = bits.select(demand.eligible, leaves)
     parent = np.where(tree.parent[brokers] < 0, -1, np.searchsorted(brokers, tree.parent[brokers]))
     slots = np.flatnonzero(np.isin(tree.broker_of, brokers))
-    own_tree = make_tree(parent, np.diff(tree.first_slot)[brokers])
+    own_tree = make_tree(parent, np.diff(tree.first_slot)[brokers], tree.price[brokers])
     own = make_state(
         index_rows(demand._replace(eligible=eligible), len(leaves)),
         make_filters(own_tree, state.filters.measure, state.filters.rects[slots]),

@@ -132,9 +132,10 @@ def _choose_leaf(state: State, style: Style, row: int) -> tuple[int, float]:
     """The leaf, eligible and not barred, that grows least to hold a row; -1 if there is none."""
     demand, filters = state.rows.demand, state.filters
     best, least, rough_least = -1, np.inf, np.inf
+    interests = max(1, demand.first[row + 1] - demand.first[row])
     for w in range(len(state.barred)):
         word = demand.eligible[row, w] & ~state.barred[w]
-        state.flow.work[0] += 20 * bits.popcount(word)
+        state.flow.work[0] += 20 * bits.popcount(word) * interests
         while word:
             leaf = w * 64 + bits.lowest(word)
             word &= word - 1
@@ -150,7 +151,7 @@ def _choose_leaf(state: State, style: Style, row: int) -> tuple[int, float]:
             cost = rough * 0.01
             for interest in range(demand.first[row], demand.first[row + 1]):
                 cost += path_growth(filters, leaf, demand.interests[interest], least / factor)
-            state.flow.work[0] += 200
+            state.flow.work[0] += 200 * interests
             if cost * factor < least:
                 best, least = leaf, cost * factor
     return best, least
@@ -161,7 +162,7 @@ def _admit(state: State, leaf: int, row: int) -> None:
     demand = state.rows.demand
     for interest in range(demand.first[row], demand.first[row + 1]):
         grow(state, leaf, demand.interests[interest])
-    state.flow.work[0] += 400
+    state.flow.work[0] += 400 * max(1, demand.first[row + 1] - demand.first[row])
 
 
 @inlined

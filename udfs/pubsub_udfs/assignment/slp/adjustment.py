@@ -9,7 +9,7 @@ import pandas as pd
 from pubsub_udfs.arrays import Floats, Ints
 from pubsub_udfs.assignment import boxes, model
 from pubsub_udfs.assignment.block import Block
-from pubsub_udfs.assignment.filters import broker_costs, make_filters
+from pubsub_udfs.assignment.filters import broker_costs, make_filters, no_rects
 from pubsub_udfs.assignment.hulls import holding
 from pubsub_udfs.assignment.measure import Measure
 from pubsub_udfs.assignment.slp import clusters
@@ -49,7 +49,7 @@ class Adjuster(NamedTuple):
 
 
 def held(block: Block) -> Held:
-    return Held(block.leaf.repeat(np.diff(block.first)), block.interests)
+    return Held(block.leaf_of_interests, block.interests)
 
 
 def adjust_all(adjuster: Adjuster, rows: Held) -> Held:
@@ -71,7 +71,7 @@ def grouped_udf(adjuster: Adjuster) -> Callable[[pd.DataFrame], pd.DataFrame]:
 
 def fill_slots(adjuster: Adjuster, tree: model.Tree, leaves: Held) -> Floats:
     """Every slot's box: the leaves' as given, and each other broker's around its children's."""
-    rects = np.full((len(tree.broker_of), leaves.box.shape[1]), boxes.EMPTY)
+    rects = no_rects(tree, leaves.box.shape[1])
     for broker, first in enumerate(tree.first_slot[:-1]):
         own = leaves.box[leaves.broker == broker]
         if broker >= tree.leaves:

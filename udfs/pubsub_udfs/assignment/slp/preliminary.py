@@ -9,7 +9,7 @@ from scipy import sparse
 from pubsub_udfs import bits
 from pubsub_udfs.arrays import Flags, Floats, Ints
 from pubsub_udfs.assignment import boxes, model
-from pubsub_udfs.assignment.capacity import balance
+from pubsub_udfs.assignment.capacity import balance, unlimited
 from pubsub_udfs.assignment.filters import no_rects
 from pubsub_udfs.assignment.hulls import holding
 from pubsub_udfs.assignment.market import Market
@@ -27,6 +27,7 @@ class Level(NamedTuple):
     measure: Measure
     slots: Ints
     shares: Floats
+    price: Floats
     load_factor: float
     super_interests: int
 
@@ -39,10 +40,11 @@ class Rounded(NamedTuple):
     part: Floats  # of each, that the LP took
     lp_value: float
 
-    def as_slots(self, least: Ints) -> tuple[Tree, Floats]:
-        """Each broker has at least so many slots, and its rectangles in the first of them."""
-        counts = np.bincount(self.broker, minlength=len(least))
-        tree = model.make_tree(np.full(len(least), -1), np.maximum(counts, least))
+    def as_slots(self, level: Level) -> tuple[Tree, Floats]:
+        """Each broker has at least its own slots, and its rectangles in the first of them."""
+        counts = np.bincount(self.broker, minlength=len(level.slots))
+        slots = np.maximum(counts, level.slots)
+        tree = model.make_tree(np.full(len(slots), -1), slots, level.price)
         rects, owner = no_rects(tree, self.rects.shape[1]), tree.broker_of
         rects[np.arange(len(owner)) - tree.first_slot[owner] < counts[owner]] = self.rects
         return tree, rects
@@ -76,7 +78,8 @@ def make_market(
     _, first, buyer = np.unique(kinds, axis=0, return_index=True, return_inverse=True)
     buyer, eligible = buyer.ravel(), bits.unpack(sample.eligible[first], brokers)
     load = np.bincount(buyer, counted).astype(float)
-    limit, leaf = balance(sample.eligible[counted], level.shares, level.load_factor)
+    quota = unlimited(level.shares, int(counted.sum()))
+    limit, leaf = balance(sample.eligible[counted], quota, level.load_factor)
     idle = np.flatnonzero(load == 0)
     at = np.r_[leaf, eligible[idle].argmax(axis=1)], np.r_[buyer[counted], idle]
     homes = sparse.csr_matrix((1 / np.maximum(load, 1)[at[1]], at), (brokers, len(load)))
@@ -88,7 +91,7 @@ def make_market(
         load=load,
         eligible=eligible.T,
         slots=level.slots.astype(float),
-        rate=np.ones(brokers),
+        rate=level.price,
         capacity=np.minimum(limit.factor * level.shares, 1) * counted.sum() * (1 + 1e-9),
     )
     return market, homes

@@ -82,7 +82,7 @@ def _improving(pricer: Pricer, prices: Prices, duals: Prices, slot_duals: Floats
     served = market.holds[candidate][:, market.interest] & market.eligible[broker]
     served &= prices.buyers >= np.outer(prices.tolls[broker], market.load)
     income = served @ duals.buyers - duals.tolls[broker] * (served @ market.load)
-    better = income - slot_duals[broker] - market.cost[candidate] > 1e-6
+    better = income - slot_duals[broker] - market.rate[broker] * market.cost[candidate] > 1e-6
     return Purchases(broker[better], candidate[better], bits.pack(served[better]))
 
 
@@ -109,7 +109,7 @@ class _Master:
         market = self._market
         at = sparse.identity(len(market.slots), format="csr")[broker]
         entries = sparse.hstack([served, sparse.diags(served @ market.load) @ at, at]).T
-        self._program.add_variables(market.cost[candidate], entries=entries)
+        self._program.add_variables(market.rate[broker] * market.cost[candidate], entries=entries)
         self._pairs = np.r_[self._pairs, broker * len(market.cost) + candidate]
 
     def allow_shortfalls(self, prices: Prices, slot_prices: Floats) -> None:

@@ -7,6 +7,7 @@ growing until some other, easier topic gives way.
 from pubsub_udfs import chance
 from pubsub_udfs.compiled import helper, inlined, kernel, wide
 from pubsub_udfs.references import by_reference
+from pubsub_udfs.topics.interests import subscription_of
 from pubsub_udfs.topics.search import edits, walks
 from pubsub_udfs.topics.search.overlay import (
     HEAVIEST,
@@ -95,7 +96,8 @@ def _reconnect(overlay: Overlay, cap: int) -> None:
     overlay.counts[WORK] += 100
     member = wide(pieces.member[pieces.loose[chance.below(overlay.rng, overlay.counts[LOOSE])]])
     _raise_weight(overlay, overlay.members.topic[member])
-    own = _easy_member(overlay, member, cap)
+    restricted = len(overlay.interests.first_partner) > 0
+    own = _border_member(overlay, member, cap) if restricted else _easy_member(overlay, member, cap)
     node, left = wide(overlay.members.node[own]), wide(NONE)
     if links.degree[node] >= cap:
         half = _cheapest_half(overlay, node)[0]
@@ -140,18 +142,61 @@ def _easy_member(overlay: Overlay, member: int, cap: int) -> int:
 
 
 @helper
+def _border_member(overlay: Overlay, member: int, cap: int) -> int:
+    """The same, of those that may link to another piece. Some can, as the topic has its relays."""
+    count = walks.flood(overlay, member, len(overlay.members.node))
+    best, least, found, at = member, _NEVER, 0, chance.below(overlay.rng, count)
+    for turn in range(count):
+        other = wide(overlay.walks.queues[0, (at + turn) % count])
+        if _borders(overlay, other):
+            loss, found = _eviction_loss(overlay, wide(overlay.members.node[other]), cap), found + 1
+            if loss < least:
+                best, least = other, loss
+            if found == _STARTS:
+                break
+    return best
+
+
+@inlined
+def _borders(overlay: Overlay, own: int) -> bool:
+    first, node, piece = (
+        overlay.interests.first_partner,
+        overlay.members.node[own],
+        overlay.pieces.piece,
+    )
+    for at in range(first[node], first[node + 1]):
+        other = _partner_member(overlay, own, at)
+        if piece[other] != piece[own]:
+            return True
+    return False
+
+
+@inlined
+def _partner_member(overlay: Overlay, own: int, at: int) -> int:
+    """An allowed partner as a member of this one's topic; or if it is none, this one itself."""
+    overlay.counts[WORK] += 6
+    interests = overlay.interests
+    found = subscription_of(interests, interests.partners[at], overlay.members.topic[own])
+    return own if found == NONE else wide(overlay.members.of_subscription[found])
+
+
+@helper
 def _best_partner(overlay: Overlay, own: int, left: int, cap: int) -> int:
     """A node in another piece of this member's topic, and not `left` if there is a choice."""
     members, piece, first = overlay.members, overlay.pieces.piece, overlay.interests.first_member
     start, stop = first[members.topic[own]], first[members.topic[own] + 1]
+    allowed = overlay.interests.first_partner
+    if len(allowed):
+        start, stop = allowed[members.node[own]], allowed[members.node[own] + 1]
     _tally(overlay, own, wide(1))
     best, most, at = NONE, -_NEVER, start + chance.below(overlay.rng, stop - start)
     for tried in range(stop - start):
         if tried > _SCANNED and best != NONE:
             break
         at = at + 1 if at + 1 < stop else start
-        other = wide(members.node[at])
-        if overlay.gain[other] > most and piece[at] != piece[own]:
+        member = _partner_member(overlay, own, at) if len(allowed) else at
+        other = wide(members.node[member])
+        if overlay.gain[other] > most and piece[member] != piece[own]:
             # Half, since the new link often mends some of what the evicted one held together.
             score = overlay.gain[other] - _eviction_loss(overlay, other, cap) // 2
             score = 1 - _NEVER if other == left else score

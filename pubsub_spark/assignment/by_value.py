@@ -1,0 +1,131 @@
+"""Our own solver where some attributes are categories.
+
+Subscribers can be grouped by the values that they share, or by their ranges, with each category
+taken for a range of its values' numbers. Sets are fitted to both plans, and the cheaper wins.
+"""
+
+import math
+import os
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from pubsub_spark.assignment import by_range, load
+from pubsub_spark.assignment.problem import Problem, Solution
+from pubsub_spark.runtime.blocks import Blocks
+from pubsub_udfs import bits
+from pubsub_udfs.arrays import Floats, Ints
+from pubsub_udfs.assignment.block import Block
+from pubsub_udfs.assignment.capacity import balance
+from pubsub_udfs.assignment.categories import fitting, sharing, wants
+from pubsub_udfs.assignment.categories.fitting import Fitter
+from pubsub_udfs.assignment.categories.sets import Cover
+from pubsub_udfs.assignment.categories.sharing import Sharing
+from pubsub_udfs.assignment.categories.wants import Wants
+from pubsub_udfs.assignment.placement import Loads
+
+# As many blocks as fit in this come to the driver. The others follow what is found there.
+DRIVER_BYTES = 250_000_000
+# At effort 1, in pairs of an interest and a leaf that it may use.
+_SWEEP_WORK, _LEAST_SWEEPS, _MOST_SWEEPS, _MOST_STARTS = 4e9, 6, 200, 8
+_FIT_WORK, _FIT_WORK_PER_INTEREST = 6e8, 2e4
+# Grouping a large table by ranges is tried if a trial comes within this factor of the other plan.
+_PROMISING = 1.5
+
+
+class _Fitted(NamedTuple):
+    cost: float
+    solution: Solution
+
+
+def solve(problem: Problem) -> Solution:
+    best = _by_shared_values(problem)
+    if best.cost and not problem.run.out_of_time() and _ranges_promise(problem, best.cost):
+        boxed = by_range.solve(problem)
+        best = min(best, _fitted(problem, boxed), key=lambda fitted: fitted.cost)
+    return best.solution
+
+
+def fit_filters(problem: Problem, blocks: Blocks[Block]) -> Solution:
+    return _fitted(problem, Solution(blocks, problem.floods())).solution
+
+
+def _ranges_promise(problem: Problem, cost: float) -> bool:
+    if problem.blocks.count == 1:
+        return True
+    return bool(problem.space.ranges) and by_range.trial(problem) < _PROMISING * cost
+
+
+def _by_shared_values(problem: Problem) -> _Fitted:
+    blocks, wanted, tree = problem.blocks, problem.settings.load_factor, problem.search_tree
+    rest = blocks.count - _on_driver(problem)
+    if rest:
+        limit, blocks = load.least_load(problem, wanted)
+    parts = _fetch(problem, blocks, problem.floods())
+    fetched = wants.joined(parts)
+    if not rest:
+        limit, _ = balance(fetched.eligible, problem.quota, wanted)
+    load.refuse_unmet(problem, limit)
+    capacity, slack = problem.capacities(limit.factor), np.zeros(tree.leaves, np.int64)
+    if rest:  # each block keeps the loads that it has, and gets its part of the room that is left
+        slack = (capacity - load.loads(problem, blocks)) // blocks.count
+        capacity = np.bincount(fetched.leaf, minlength=tree.leaves) + slack * len(parts)
+
+    found, leaf = _share(problem, fetched, capacity)
+    chosen = np.split(leaf.astype(np.int16), np.cumsum([len(part.leaf) for part in parts])[:-1])
+    carried = found.carried if rest else None
+    follow = partial(sharing.follow, tree, carried, slack, chosen, problem.run.seed)
+    solution = Solution(blocks.update(follow, Loads)[0], problem.floods(), limit)
+    return _fitted(problem, solution, fetched._replace(leaf=leaf))
+
+
+def _share(problem: Problem, fetched: Wants, capacity: Ints) -> tuple[Sharing, Ints]:
+    """The best of as many starts as there is work for."""
+    run, tree = problem.run, problem.search_tree
+    carried = sharing.steering(problem.traffic.values, fetched.numbers, len(tree.parent))
+    pairs = int(bits.sizes(fetched.eligible) @ fetched.counts) + 10 * problem.size
+    affordable = _SWEEP_WORK * run.effort / pairs
+    count = int(np.clip(affordable, _LEAST_SWEEPS, _MOST_SWEEPS * max(run.effort, 0.1)))
+    found = []
+    for start in range(int(np.clip(affordable / 20 / count, 1, _MOST_STARTS))):
+        own = Sharing(tree, carried, fetched, capacity, run.seed, start)
+        for sweep in run.stages(count):
+            own.sweep(sweep / (count - 1))
+            if not start:
+                run.progress.update("sharing", 0.1 + 0.4 * sweep / count)
+        found.append((own, own.finish()))
+    return min(found, key=lambda pair: pair[0].cost)
+
+
+def _fitted(problem: Problem, solution: Solution, fetched: Wants | None = None) -> _Fitted:
+    """With filters that have sets. The search starts from the solution's rectangles."""
+    run, tree, traffic, whole = problem.run, problem.brokers.tree, problem.traffic, problem.whole
+    if fetched is None:
+        fetched = wants.joined(_fetch(problem, solution.blocks, solution.rects))
+    work = min(_FIT_WORK, _FIT_WORK_PER_INTEREST * (len(fetched.numbers) + 1_000))
+    work *= run.effort * (not run.out_of_time())
+    fitter = Fitter(tree, traffic.values, whole, traffic.for_fitting(whole), work, run.seed)
+    with ThreadPoolExecutor(os.cpu_count()) as threads:
+        fitter.fit_leaves(fetched, threads.map)
+    if _on_driver(problem) < solution.blocks.count:
+        grow = partial(fitting.grown, tree, traffic.measure, traffic.values, fitter.cover, whole)
+        rects, sets = zip(*solution.blocks.survey(grow, Cover), strict=True)
+        fitter.cover = Cover(np.max(rects, axis=0), np.bitwise_or.reduce(sets))
+    fitter.fit_above()
+    cost = math.fsum(fitter.costs * problem.search_tree.price)
+    return _Fitted(cost, solution._replace(**fitter.cover._asdict()))
+
+
+def _on_driver(problem: Problem) -> int:
+    space, leaves = problem.space, problem.brokers.tree.leaves
+    size = problem.interests.count * (16 * len(space.ranges) + 12 * len(space.categories))
+    size += problem.size * (32 + leaves // 2)
+    return int(np.clip(problem.blocks.count * DRIVER_BYTES / (size + 1), 1, problem.blocks.count))
+
+
+def _fetch(problem: Problem, blocks: Blocks[Block], rects: Floats) -> list[Wants]:
+    count = _on_driver(problem)
+    slim = partial(wants.of_block, problem.traffic.values, problem.brokers.tree, rects, count)
+    return blocks.survey(slim, Wants)[:count]

@@ -1,0 +1,1 @@
+"""Attributes whose values have no order, so that a filter holds a set of them."""

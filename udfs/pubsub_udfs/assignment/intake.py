@@ -1,0 +1,112 @@
+"""From the rows of tables to a block."""
+
+import re
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from pubsub_udfs import bits
+from pubsub_udfs.arrays import Bits, Floats, Ints, offsets
+from pubsub_udfs.assignment.block import Block, Routes
+from pubsub_udfs.assignment.categories.sets import Values
+from pubsub_udfs.assignment.measure import Scale
+
+MAX_INTERESTS = 10_000  # of one subscriber
+SHOWN = 5
+# A latency that equals its limit on paper may pass it by rounding.
+_TOLERANCE = 1e-10
+
+
+class Faults(NamedTuple):
+    """Counts of rows that cannot be planned, and the keys of a few."""
+
+    repeated: int
+    strangers: int  # interests of no subscriber
+    unknown_site: int
+    unknown_site_keys: Ints
+    stranded: int
+    stranded_keys: Ints
+    crowded: int  # with too many interests
+    crowded_keys: Ints
+
+
+def build(
+    routes: Routes,
+    scale: Scale,
+    values: Values,
+    number: int,
+    rows: pa.Table,
+    interests: pa.Table | None = None,
+) -> tuple[Block, Faults]:
+    """`rows` has key, leaf, max_latency (negative for none), and numbered place and zone.
+
+    Numbered low and high are there too, or else in `interests` with a key and tag0.
+    """
+    rows, strangers = rows.sort_by("key"), 0
+    key, counts = rows["key"].to_numpy(), np.ones(len(rows), np.int64)
+    if interests is None:
+        interests = rows
+    else:
+        interests, counts, strangers = _owned(key, interests)
+    place, zone = _matrix(rows, "place", routes.last_hop.places.dtype), _matrix(rows, "zone")
+    least, limit, eligible = _eligibility(routes, place, zone, rows["max_latency"].to_numpy())
+    bounds = _matrix(interests, "low", float), _matrix(interests, "high", float)
+    fine = scale.finest.boxes(*bounds) if scale.values else np.zeros((len(interests), 0))
+    block = Block(
+        number,
+        key,
+        place,
+        zone,
+        least,
+        limit,
+        eligible,
+        rows["leaf"].to_numpy().astype(np.int64),
+        offsets(counts),
+        scale.boxes(*bounds),
+        fine.astype(np.float32),
+        values.numbers(bounds[0]),
+        _matrix(interests, "tag"),
+    )
+    found: list[int | Ints] = [int((key[1:] == key[:-1]).sum()), strangers]
+    for bad in routes.last_hop.unknown(place), ~eligible.any(axis=1), counts > MAX_INTERESTS:
+        found += [int(bad.sum()), key[bad][:SHOWN]]
+    return block.take(np.argsort(-counts, kind="stable")), Faults._make(found)
+
+
+def _owned(key: Ints, interests: pa.Table) -> tuple[pa.Table, Ints, int]:
+    """The distinct interests in their owners' order, how many each has, and how many have none."""
+    owner, tag = interests["key"].to_numpy(), interests["tag0"].to_numpy()
+    order = np.lexsort((tag, owner))
+    owner, tag = owner[order], tag[order]
+    fresh = np.r_[True, (owner[1:] != owner[:-1]) | (tag[1:] != tag[:-1])][: len(order)]
+    row = np.searchsorted(key, owner)
+    known = (row < len(key)) & (np.r_[key, 0][row] == owner)
+    counts = np.bincount(row[fresh & known], minlength=len(key))
+    return interests.take(order[fresh & known]), counts, int((~known).sum())
+
+
+def _matrix(rows: pa.Table, prefix: str, kind: type | np.dtype = np.int64) -> np.ndarray:
+    names = [name for name in rows.column_names if re.fullmatch(rf"{prefix}\d+", name)]
+    matrix = np.zeros((len(rows), len(names)), kind)
+    for i, name in enumerate(names):
+        matrix[:, i] = rows[name].to_numpy()
+    return matrix
+
+
+def _eligibility(
+    routes: Routes, place: np.ndarray, zone: Bits, max_latency: Floats
+) -> tuple[Floats, Floats, Bits]:
+    """The only place that decides which leaves a subscriber may use."""
+    least, limit = np.zeros(len(place)), np.zeros(len(place))
+    eligible = np.zeros((len(place), bits.words_for(len(routes.serving))), np.int64)
+    for rows, latency in routes.last_hop.tiles(place):
+        latency += np.where(routes.usable(zone[rows]), routes.upstream, np.inf)
+        least[rows] = latency.min(axis=1)
+        unlimited = np.isinf(routes.max_detour)
+        by_detour = np.inf if unlimited else least[rows] * (1 + routes.max_detour)
+        allowed = np.where(max_latency[rows] >= 0, max_latency[rows], by_detour)
+        # Finite, so that even an unlimited subscriber needs a leaf that can reach it.
+        limit[rows] = np.minimum(allowed * (1 + _TOLERANCE), np.finfo(float).max)
+        eligible[rows] = bits.pack(latency <= limit[rows, None])
+    return least, limit, eligible

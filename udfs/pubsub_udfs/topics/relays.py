@@ -1,0 +1,105 @@
+"""Topics on a network in which only some links are allowed.
+
+A tree has one link fewer than nodes. So the fewest relays for a topic are the other nodes of a
+Steiner tree over its members, with every link costing one.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from pubsub_udfs.arrays import Flags, Ints, Small, distinct
+from pubsub_udfs.compiled import kernel
+from pubsub_udfs.graph import network
+from pubsub_udfs.graph.network import Network, Sets
+from pubsub_udfs.graph.steiner.search import Solver
+from pubsub_udfs.topics.interests import Interests, Keyed, from_pairs
+
+
+class Reach:
+    def __init__(self, keyed: Keyed, links: Ints) -> None:
+        """`links` has the keys of each distinct link's ends, which need not be members."""
+        self.keyed, own = keyed, keyed.interests
+        self._keys = distinct(np.r_[keyed.node_keys, links.ravel()])
+        ends, count = np.searchsorted(self._keys, links), len(self._keys)
+        self._network = network.build(count, ends, np.ones(len(ends)))
+        vertex = np.searchsorted(self._keys, keyed.node_keys).astype(np.int32)
+        self._members = Sets(own.first_member, vertex[own.node[own.members]])
+        graph = sparse.csr_matrix((np.ones(len(ends)), tuple(ends.T)), (count, count))
+        self._piece = connected_components(graph, directed=False)[1]
+
+    def cut_apart(self) -> Flags:
+        """For each topic, whether the links between its members leave some apart."""
+        return _cut_apart(self._network, self._members)
+
+    def stranded(self) -> Flags:
+        """And whether no relays would help."""
+        members, pieces = self._members, self._piece[self._members.items]
+        differs = pieces != pieces[members.first[members.owners]]
+        return np.bincount(members.owners, differs, len(members.sizes)) > 0
+
+    def apart(self, topic: int) -> list[int]:
+        """The keys of two members of a stranded topic, with no path between them."""
+        own = self._members.at(topic)
+        return self._keys[
+            [own[0], own[np.argmax(self._piece[own] != self._piece[own[0]])]]
+        ].tolist()
+
+    def relays(self, topics: Ints, work: Callable[[], float]) -> tuple[Ints, Ints]:
+        """The keys of nodes, and of the topics that they relay. `work` is asked for each topic."""
+        solver, known, found = Solver(self._network), {}, [np.zeros(0, np.int32)]
+        for topic in topics.tolist():
+            own = self._members.at(topic)
+            if (name := own.tobytes()) not in known:
+                known[name] = np.setdiff1d(self._network.ends[solver.solve(own, work()).links], own)
+            found.append(known[name])
+        titles = self.keyed.topic_keys[topics].repeat([len(own) for own in found[1:]])
+        return self._keys[np.concatenate(found)], titles
+
+    def forced_degree(self, cut: Flags) -> int:
+        """A member with only one allowed link needs it, and a relay needs two."""
+        graph, members = self._network, self._members
+        sharing = distinct(members.items[members.sizes[members.owners] > 1].astype(np.int64))
+        pendant = sharing[np.diff(graph.first)[sharing] == 1]
+        return max(
+            int(np.bincount(graph.target[graph.first[pendant]]).max(initial=0)), 2 * int(cut.any())
+        )
+
+
+def restricted(keyed: Keyed, node: Ints, topic: Ints, links: Ints) -> Keyed:
+    """With relays as members, and the links that are allowed between members."""
+    own = keyed.interests
+    whole = from_pairs(
+        np.r_[keyed.node_keys[own.node], node], np.r_[keyed.topic_keys[own.topic], topic]
+    )
+    a, b = np.searchsorted(whole.node_keys, links[np.isin(links, whole.node_keys).all(axis=1)]).T
+    first, partners = network.sets(len(whole.node_keys), np.r_[a, b], np.r_[b, a])
+    return whole._replace(
+        interests=whole.interests._replace(first_partner=first, partners=partners)
+    )
+
+
+def without(keyed: Keyed, topics: Flags) -> Interests:
+    own = keyed.interests
+    return from_pairs(own.node[~topics[own.topic]], own.topic[~topics[own.topic]]).interests
+
+
+@kernel
+def _cut_apart(graph: Network, members: Sets) -> Flags:
+    cut, waiting = np.zeros(len(members.first) - 1, np.bool_), np.full(len(graph.first), -1)
+    queue: Small = np.zeros(len(graph.first), np.int32)
+    for topic in range(len(cut)):
+        own = members.items[members.first[topic] : members.first[topic + 1]]
+        for vertex in own[1:]:
+            waiting[vertex] = topic
+        queue[0], done, count = own[0], 0, 1
+        while done < count < len(own):
+            for other in graph.target[graph.first[queue[done]] : graph.first[queue[done] + 1]]:
+                if waiting[other] == topic:
+                    waiting[other], queue[count] = -1, other
+                    count += 1
+            done += 1
+        cut[topic] = count < len(own)
+    return cut
