@@ -9,7 +9,7 @@ BIN := $(VENV)/bin
 demo: $(VENV)/.demo
 	$(BIN)/pubsub-spark demo $(ARGS)
 
-# Without the jars, pytest skips the GraphFrames tests and lists them.
+# Without the jars or Mosquitto, pytest skips the tests that need them, and says so.
 test: $(VENV)/.test
 	-$(MAKE) --no-print-directory jars
 	$(BIN)/pytest --numprocesses=2 --dist=loadfile $(ARGS)

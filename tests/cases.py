@@ -28,8 +28,9 @@ def brokers(parents, seed=0):
     )
 
 
-def network(table):
-    return naive.Network(table.to_dict("records"))
+def network(table, allowed=None):
+    pairs = [] if allowed is None else zip(allowed["zone"], allowed["broker"], strict=True)
+    return naive.Network(table.to_dict("records"), pairs)
 
 
 def pairs(plan):

@@ -10,6 +10,7 @@ import numpy as np
 from pubsub_spark.assignment.problem import Problem, Solution
 from pubsub_udfs.assignment.bounds import combined, sketch
 from pubsub_udfs.assignment.bounds.sketch import Sketch
+from pubsub_udfs.assignment.categories import folding
 
 # Past this many, or fewer above two attributes, those with the most choices are left out.
 _SKETCH_ROWS = 12_000_000
@@ -32,14 +33,17 @@ def proving(
     run.progress.update("bounding", 0.88)
     most = 0 if run.stopped_early else 1 if blocks.count == 1 else _BLOCKS_EFFORT
     effort = max(min(most, run.effort, problem.size / _FULL_EFFORT_ROWS), _LEAST_EFFORT)
-    edges, regions = combined.lay_out(blocks.first(1)[0], problem.routes.serving, effort)
+    [sample], ordered = blocks.first(1), not problem.space.categories
+    if fold := folding.choose(problem.traffic.scale.finest, len(problem.space.categories)):
+        sample, blocks = fold.view(sample), blocks.through(fold)
+    edges, regions = combined.lay_out(sample, problem.routes.serving, effort, ordered)
     most_rows = _SKETCH_ROWS * 2 // max(2, len(edges))
     draw = partial(sketch.draw, edges, regions, most_rows // blocks.count + 1)
     drawn = Sketch(*map(np.concatenate, zip(*blocks.survey(draw, Sketch), strict=True)))
-    space, tree = problem.traffic.on_grid(edges), problem.brokers.tree
+    space, tree = problem.traffic.on_grid(edges, fold), problem.brokers.tree
     # Every plan with no violations is within these, whichever load factor it settles for.
     factor = max(limit.factor, problem.settings.max_load_factor or 1)
     task = partial(combined.lower_bound, space, drawn, regions, tree, problem.capacities(factor))
     with ThreadPoolExecutor(1) as thread:
-        proof = thread.submit(task, effort, ordered=not problem.space.categories)
+        proof = thread.submit(task, effort, ordered)
         yield lambda: proof.result() * problem.brokers.mean_price

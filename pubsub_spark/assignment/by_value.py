@@ -29,10 +29,10 @@ from pubsub_udfs.assignment.placement import Loads
 # As many blocks as fit in this come to the driver. The others follow what is found there.
 DRIVER_BYTES = 250_000_000
 # At effort 1, in pairs of an interest and a leaf that it may use.
-_SWEEP_WORK, _LEAST_SWEEPS, _MOST_SWEEPS, _MOST_STARTS = 4e9, 6, 200, 8
+_SWEEP_WORK, _LEAST_SWEEPS, _MOST_SWEEPS, _MOST_STARTS = 8e9, 6, 200, 8
 _FIT_WORK, _FIT_WORK_PER_INTEREST = 6e8, 2e4
 # Grouping a large table by ranges is tried if a trial comes within this factor of the other plan.
-_PROMISING = 1.5
+_PROMISING = 1.1
 
 
 class _Fitted(NamedTuple):
@@ -89,7 +89,7 @@ def _share(problem: Problem, fetched: Wants, capacity: Ints) -> tuple[Sharing, I
     affordable = _SWEEP_WORK * run.effort / pairs
     count = int(np.clip(affordable, _LEAST_SWEEPS, _MOST_SWEEPS * max(run.effort, 0.1)))
     found = []
-    for start in range(int(np.clip(affordable / 20 / count, 1, _MOST_STARTS))):
+    for start in range(int(np.clip(affordable / 40 / count, 1, _MOST_STARTS))):
         own = Sharing(tree, carried, fetched, capacity, run.seed, start)
         for sweep in run.stages(count):
             own.sweep(sweep / (count - 1))

@@ -18,6 +18,7 @@ from pubsub_spark.tables.attributes import Attribute, read_point
 from pubsub_spark.tables.table import Table
 from pubsub_udfs.arrays import Bits, Floats, Ints
 from pubsub_udfs.assignment import boxes, grid, measure, traffic
+from pubsub_udfs.assignment.categories.folding import Fold
 from pubsub_udfs.assignment.categories.labelling import Events
 from pubsub_udfs.assignment.categories.sets import Cover, Values
 from pubsub_udfs.assignment.grid import Edges, Grid
@@ -70,12 +71,14 @@ class Traffic:
             measure.BACKGROUND / volume,
         )
 
-    def on_grid(self, edges: Edges) -> Grid:
+    def on_grid(self, edges: Edges, fold: Fold | None = None) -> Grid:
         """`edges` are on the finest scale."""
         volumes = grid.volumes(edges)
         if self.events is None:
             return Grid(edges, volumes * self.per_measure)
-        mass = self._total(partial(grid.event_masses, self.scale.finest, edges), volumes.size)
+        mass = self._total(
+            partial(grid.event_masses, self.scale.finest, edges, fold=fold), volumes.size
+        )
         if not isinstance(self.events, np.ndarray) and self.per_measure:
             # Rounded down, so that the order of Spark's sums cannot steer the bound.
             mass = np.floor(mass / self.per_measure * _GRAIN) / _GRAIN * self.per_measure

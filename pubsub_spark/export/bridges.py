@@ -18,8 +18,8 @@ from pubsub_spark.topics.plan import TopicPlan
 
 MAX_ROUTES = 2_000_000
 _HEADER = "# Bridges planned by pubsub-spark. The next export replaces this file.\n"
-# Wildcards, what would end or split a line, and what MQTT does not allow in a string.
-_UNSAFE = re.compile(r'[+#"\x00-\x1f\x7f-\x9f\u2028\u2029\ufdd0-\ufdef]')
+# Wildcards, what would end a word, and what MQTT does not allow. Mosquitto 2.0.11 has no quoting.
+_UNSAFE = re.compile(r'[+#"\s\x00-\x1f\x7f-\x9f\ufdd0-\ufdef]')
 # Brokers keep these for themselves, and accept no message on them.
 _PRIVATE = re.compile(r"\$SYS|\$share|\$CONTROL")
 _MOST_TOPIC_BYTES, _MOST_LEVELS, _MOST_NAME = 65_535, 200, 60
@@ -90,7 +90,7 @@ def mosquitto(
             *extra,
         ]
         ways = {None: "both", caller: "out", called: "in"}
-        lines += [f"topic {_word(topic)} {ways[topics[topic]]} {qos}" for topic in sorted(topics)]
+        lines += [f"topic {topic} {ways[topics[topic]]} {qos}" for topic in sorted(topics)]
         texts[caller].append("\n".join(["", *lines, ""]))
     files = {node: Path(path, f"{names[node]}.conf") for node in ids}
     _write({files[node]: "".join(texts[node]) for node in ids}, Path(path))
@@ -163,7 +163,7 @@ def _refuse_unsafe(topics: set[str]) -> None:
     if bad := sorted(filter(_unsafe, topics)):
         raise InputError(
             f"{plural(len(bad), 'topic')} cannot be written safely for Mosquitto ({some(bad)}). "
-            "A topic has no +, #, double quote or control character, no space at either end, and "
+            "A topic has no +, #, double quote, white space or control character, and has "
             f"up to {_MOST_LEVELS} levels. It is not empty, or one of the broker's own like $SYS."
         )
 
@@ -172,15 +172,10 @@ def _unsafe(topic: str) -> bool:
     return bool(
         not 0 < len(topic.encode()) <= _MOST_TOPIC_BYTES
         or topic.count("/") >= _MOST_LEVELS
-        or topic != topic.strip()
         or _UNSAFE.search(topic)
         or _PRIVATE.match(topic)
         or any(ord(character) & 0xFFFE == 0xFFFE for character in topic)
     )
-
-
-def _word(topic: str) -> str:
-    return f'"{topic}"' if " " in topic else topic
 
 
 def _names(nodes: list[str]) -> dict[str, str]:

@@ -39,8 +39,8 @@ def test_exact_equals_brute_force_and_evaluated_plans_get_a_bound(spark):
     best = pubsub.assign_subscribers(subscribers, brokers, method="exact", **options)
     network, number = cases.network(brokers), {"b2": 0, "b3": 1, "b4": 2}
     rows, _ = naive.check_assignment(best, network, "xy", max_detour=2, max_filters=2)
-    least = naive.least_bandwidth(
-        [naive.rectangle(row, "xy") for row in rows],
+    least = naive.least_cost(
+        [[naive.rectangle(row, "xy")] for row in rows],
         [[number[b] for b in network.choices(row, 2)] for row in rows],
         [-1, 3, 3, -1],
         [2] * 4,

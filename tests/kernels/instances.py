@@ -4,8 +4,11 @@ import numpy as np
 
 from pubsub_udfs import bits
 from pubsub_udfs.assignment import boxes, measure, model
+from pubsub_udfs.assignment.categories.sets import Values
 from pubsub_udfs.assignment.filters import make_filters, no_rects
 from tests import naive
+
+NO_VALUES = Values(np.zeros(1, int), np.zeros(0))
 
 
 def random_boxes(rng, count, dims):

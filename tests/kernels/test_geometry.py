@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from pubsub_udfs import bits, places
 from pubsub_udfs.assignment import boxes, measure
 from pubsub_udfs.assignment.box_index import index_rows
+from pubsub_udfs.assignment.categories.sets import Cover
 from pubsub_udfs.assignment.coverage import leaf_covers
 from pubsub_udfs.assignment.filters import broker_costs, make_filters
 from pubsub_udfs.assignment.traffic import passing_weight
@@ -31,7 +32,9 @@ def test_both_event_measures_count_the_events_that_pass(rng, dims):
     weights = rng.random(200) if dims <= 2 else np.ones(200)
     expected = naive.passing(instances.rectangles(rects), points, weights)
     tree = instances.empty_filters([-1], 3, dims).tree
-    assert passing_weight(tree.first_slot, rects, np.c_[points, weights]) == pytest.approx(expected)
+    cover, events = Cover(rects, instances.NO_VALUES.no_sets(3)), np.c_[points, weights]
+    found = passing_weight(tree.first_slot, cover, instances.NO_VALUES, events)
+    assert found == pytest.approx(expected)
     scale, estimate = measure.from_events(points, weights)
     costs = broker_costs(make_filters(tree, estimate, scale.boxes(*boxes.to_bounds(rects))))
     assert costs == pytest.approx(expected / weights.sum(), abs=2e-4)

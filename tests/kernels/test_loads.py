@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from pubsub_udfs import bits
 from pubsub_udfs.assignment import census, flow, free_moves
-from pubsub_udfs.assignment.capacity import balance
+from pubsub_udfs.assignment.capacity import Quota, balance
 from tests import naive
 from tests.kernels import instances
 
@@ -28,20 +28,23 @@ def test_the_flow_places_as_many_as_networkx(rng, rows, leaves):
     assert sum(jam.stuck - capacity[jam.leaves].sum() for jam in jams) == rows - most
 
 
-@given(rngs, st.integers(1, 80), st.integers(1, 8))
-def test_the_least_load_factor_is_exact(rng, rows, leaves):
+@given(rngs, st.integers(1, 80), st.integers(1, 8), st.booleans())
+def test_the_least_load_factor_is_exact(rng, rows, leaves, limited):
     eligible = bits.pack(instances.random_choices(rng, rows, leaves, 0.1))
     weights, choices = rng.integers(1, 5, leaves), instances.choices(eligible, leaves)
-    shares, least = (
-        weights / weights.sum(),
-        naive.least_load_factor(choices, dict(enumerate(weights))),
-    )
-    limit, leaf = balance(eligible, shares, 1.0)
-    assert limit.factor == pytest.approx(least)
-    assert (np.bincount(leaf, minlength=leaves) / (shares * rows)).max() == pytest.approx(least)
-    assert limit.stuck == sum(set(allowed) <= set(limit.bottleneck) for allowed in choices)
+    most = np.floor(rng.uniform(0.7, 2.5, leaves) * rows / leaves) if limited else weights + np.inf
+    quota = Quota(weights / weights.sum(), most, rows)
+    least = naive.least_load_factor(choices, dict(enumerate(weights)), dict(enumerate(most)))
+    limit, leaf = balance(eligible, quota, 1.0)
     counted = census.combine([census.take(part, rows) for part in np.array_split(eligible, 3)])
-    assert census.least_factor(counted, shares, rows, 1.0).factor == pytest.approx(least)
+    for found in limit, census.least_factor(counted, quota, 1.0):
+        assert found.possible == (least is not None)
+        assert found.factor == pytest.approx(least) or most[found.bottleneck].sum() < found.stuck
+    assert limit.stuck == sum(set(allowed) <= set(limit.bottleneck) for allowed in choices)
+    if limit.possible:
+        load = np.bincount(leaf, minlength=leaves)
+        assert (load <= most).all()
+        assert (load / (quota.shares * rows)).max() == pytest.approx(least)
 
 
 @given(rngs)

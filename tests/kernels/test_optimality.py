@@ -31,6 +31,21 @@ def test_the_bound_never_passes_the_optimum(seed, rows, side):
     assert 0 <= case.lower_bound(side) <= case.optimum().bound * (1 + 1e-7)
 
 
+@pytest.mark.parametrize("categories", [0, 1])
+@pytest.mark.parametrize("seed", range(18))
+def test_exact_and_the_bound_hold_with_prices_several_interests_and_categories(seed, categories):
+    case = small.case(seed, constrained=True, categories=categories)
+    least = case.brute_force()
+    assert case.optimum().bound == pytest.approx(least, rel=1e-6)
+    assert 0 <= case.lower_bound() <= least * (1 + 1e-7)
+
+
+def test_one_subscriber_is_no_crowd_however_its_interests_overlap():
+    squares = _squares((0, 0), (1 / 64, 0), (2 / 64, 0))
+    case = small.make(squares, np.ones((1, 3), bool), [-1] * 3, 3, 3, counts=np.array([3]))
+    assert _alone(crowding, case) == pytest.approx(case.brute_force())
+
+
 def test_the_bound_is_usually_near_the_optimum():
     cases = [small.case(seed, rows=12) for seed in range(20)]
     assert np.median([case.lower_bound() / (case.optimum().bound or 1) for case in cases]) > 0.75

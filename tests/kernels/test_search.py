@@ -6,6 +6,8 @@ import pytest
 
 from pubsub_udfs.assignment import greedy
 from pubsub_udfs.assignment.capacity import balance, unlimited
+from pubsub_udfs.assignment.categories import growth
+from pubsub_udfs.assignment.categories.sets import Cover
 from pubsub_udfs.assignment.search.schedule import Search, Task
 from tests import naive
 from tests.kernels import instances
@@ -79,8 +81,11 @@ def _hulls(demand, leaf):
 @pytest.mark.parametrize("seed", range(4))
 def test_greedy_takes_the_least_enlargement_as_the_paper_says(method, seed):
     demand = instances.random_demand(np.random.default_rng(seed), 40, 4)
-    capacity, filters = np.full(4, 11), instances.empty_filters([-1] * 4, 1)
-    state = greedy.make_greedy(demand, filters, np.full(4, 0.25), capacity, capacity + 99)
+    filters, values = instances.empty_filters([-1] * 4, 1), instances.NO_VALUES
+    empty, whole = Cover(filters.rects, values.no_sets(4)), np.array([0.0, 0, 1, 1])
+    growing = growth.start(filters.tree, filters.measure, values, empty, whole)
+    numbers, quota = values.numbers(demand.interests), unlimited(np.full(4, 0.25), 40)
+    state = greedy.make_greedy(demand, numbers, growing, quota, 1.1, 99)
     list(method(state, np.arange(40)))
 
     choices, leaf = instances.choices(demand.eligible, 4), np.full(40, -1)

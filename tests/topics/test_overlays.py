@@ -117,7 +117,9 @@ def test_the_evaluator_names_the_topics_that_are_cut_apart(spark):
     plan = pubsub.evaluate_topic_overlay(table, pd.DataFrame({"src": [*"abb"], "dst": [*"bac"]}))
     assert (plan.summary.max_degree, plan.summary.links, plan.summary.lower_bound) == (2, 2, 2)
     assert plan.summary.violations == {"disconnected": 1}
-    assert rows(plan.problems) == [("disconnected", "y", 2, 1)]
+    assert rows(plan.problems.select("kind", "topic", "pieces", "cut_off")) == [
+        ("disconnected", "y", 2, 1)
+    ]
 
 
 def test_no_subscriptions_give_an_empty_plan(spark):

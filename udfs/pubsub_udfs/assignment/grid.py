@@ -12,6 +12,7 @@ import numpy as np
 
 from pubsub_udfs.arrays import Floats, Ints
 from pubsub_udfs.assignment import boxes
+from pubsub_udfs.assignment.categories.folding import Fold
 from pubsub_udfs.assignment.measure import Scale
 
 Edges = tuple[np.ndarray, ...]
@@ -83,16 +84,18 @@ def volumes(edges: Edges) -> Floats:
     return mass
 
 
-def event_masses(scale: Scale, edges: Edges, events: Floats) -> Floats:
+def event_masses(scale: Scale, edges: Edges, events: Floats, fold: Fold | None = None) -> Floats:
     """For each cell, flat. `events` has a column for each attribute, then the weight.
 
     An event between two of the scale's cuts is sure to pass only a box that reaches the second.
     """
+    stops, firsts = boxes.to_bounds(scale.boxes(events[:, :-1], events[:, :-1]))
+    firsts, stops = firsts - 1, stops + 1
+    sure = ((firsts >= 0) & (stops <= [len(cuts) for cuts in scale.cuts])).all(axis=1)
+    if fold is not None:
+        firsts, stops = boxes.to_bounds(fold.boxes(firsts, stops))
     shape, cells = [len(e) - 1 for e in edges], []
-    sure = np.ones(len(events), bool)
-    for value, cuts, own in zip(events.T, scale.cuts, edges, strict=False):
-        first = np.searchsorted(cuts, value, "right") - 1
-        stop = np.searchsorted(cuts, value, "left") + 1
+    for first, stop, own in zip(firsts.T, stops.T, edges, strict=True):
         cell = np.searchsorted(own, first, "right") - 1
         cells.append(cell.clip(0, len(own) - 2))
         sure &= (cell >= 0) & (stop <= own[cells[-1] + 1])

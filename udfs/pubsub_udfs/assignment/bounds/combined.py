@@ -15,7 +15,7 @@ from pubsub_udfs.assignment.model import Tree
 
 _REGIONS, _MOST_CORNERS, _LEAST_CORNERS = 512, 16_384, 1_024
 # A category needs a cell for each value, so there are more cells and fewer regions.
-_VALUE_REGIONS, _MOST_VALUE_CORNERS, _CORNERS_PER_VALUE = 128, 65_536, 16
+_VALUE_REGIONS, _MOST_VALUE_CORNERS, _OTHER_CORNERS = 128, 65_536, 16
 # At full effort, in each bound's own steps. They come to a second or two each.
 _CROWDING_WORK, _PIECES_WORK, _SHARES_WORK = 2e8, 6e8, 1e8
 _LAYERS = 4
@@ -28,19 +28,26 @@ class Layout(NamedTuple):
     regions: Bits
 
 
-def lay_out(sample: Block, serving: Flags, effort: float) -> Layout:
-    categories, dims = sample.numbers.shape[1], sample.interests.shape[1] // 2
-    count, most = (_VALUE_REGIONS, _MOST_VALUE_CORNERS) if categories else (_REGIONS, _MOST_CORNERS)
+def lay_out(sample: Block, serving: Flags, effort: float, ordered: bool = True) -> Layout:
+    """Unless every attribute is `ordered`, the first axis is a category or a `Fold`."""
+    count, most = (_REGIONS, _MOST_CORNERS) if ordered else (_VALUE_REGIONS, _MOST_VALUE_CORNERS)
     found = regions.choose(sample.eligible, bits.pack(serving), count)
     corners = _CROWDING_WORK * effort / bits.sizes(found).sum()
-    corners = min(max(corners, _LEAST_CORNERS), most)
-    ranges, by_value = dims - categories, []
-    for axis in range(ranges, dims):
-        side = (corners / (_CORNERS_PER_VALUE if ranges else 1)) ** (1 / (dims - axis))
-        by_value.append(grid.value_edges(sample.finest[:, [axis, dims + axis]], max(int(side), 3)))
-        corners /= len(by_value[-1])
-    side = int(corners ** (1 / max(1, ranges)) + 1e-9)
-    return Layout((*grid.choose_edges(sample.finest, max(side, 3))[:ranges], *by_value), found)
+    corners, dims = min(max(corners, _LEAST_CORNERS), most), sample.interests.shape[1] // 2
+    if ordered:
+        side = int(corners ** (1 / dims) + 1e-9)
+        return Layout(grid.choose_edges(sample.finest, max(side, 3)), found)
+    edges: Edges = ()
+    for axis in reversed(range(dims)):
+        side = max(2, round(_OTHER_CORNERS ** (1 / (dims - 1))) + 1 if axis else int(corners))
+        own = sample.finest[:, [axis, dims + axis]]
+        by_value = axis >= dims - sample.numbers.shape[1]
+        edges = (
+            grid.value_edges(own, side) if by_value else grid.choose_edges(own, side)[0],
+            *edges,
+        )
+        corners /= len(edges[0])
+    return Layout(edges, found)
 
 
 def lower_bound(

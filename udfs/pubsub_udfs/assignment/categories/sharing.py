@@ -21,10 +21,11 @@ from pubsub_udfs.compiled import helper, inlined, kernel
 from pubsub_udfs.references import by_reference
 
 # Beside n others, a subscriber pays (n + 1) ** -steepness of a value.
-_GENTLE, _STEEP, _SHEER = 0.6, 2.0, 6.0
-_NOISE = 0.3
+_GENTLE, _STEEP, _SHEER = 0.6, 3.0, 6.0
+# At first, staying put seems dearer than it is by up to this much.
+_NOISE = 1.5
 # A toll grows e-fold with this part of the capacity, and never starts under this part of a cost.
-_TOLL_WIDTH, _LEAST_TOLL = 0.01, 1e-3
+_TOLL_WIDTH, _LEAST_TOLL = 0.03, 1e-4
 # Of values and brokers. Values past that, which have the least traffic, steer nobody.
 _MOST_CELLS = 8_000_000
 _CLOSING_SWEEPS, _BLOCK_SWEEPS = 2, 6

@@ -1,0 +1,114 @@
+import itertools
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pubsub_udfs import bits
+from pubsub_udfs.assignment import measure, model, traffic
+from pubsub_udfs.assignment.categories import fitting, sharing, wants
+from pubsub_udfs.assignment.categories.labelling import Events
+from pubsub_udfs.assignment.categories.sets import Cover, Values, holding_slots, slots_above
+from pubsub_udfs.assignment.categories.wants import Wants
+from pubsub_udfs.assignment.filters import no_rects
+from tests import naive
+from tests.kernels import instances, small
+
+rngs = st.integers(0, 2**32).map(np.random.default_rng)
+
+
+def even(*sizes):
+    share = np.concatenate([np.r_[np.full(size, 1 / size), 0] for size in sizes])
+    return Values(model.offsets(np.array(sizes) + 1), share)
+
+
+def shared(values, numbers, counts, flags, capacity, parent=None, price=None):
+    leaves, none = flags.shape[1], np.zeros(0)
+    parent = np.array(parent or [-1] * leaves)
+    tree = model.make_tree(parent, np.ones(len(parent), int), price)
+    rows = Wants(counts, bits.pack(flags), np.full(len(counts), -1), none, numbers, none)
+    carried = sharing.steering(values, numbers, len(parent))
+    search = sharing.Sharing(tree, carried, rows, np.broadcast_to(capacity, leaves).copy(), 0)
+    for done in np.linspace(0, 1, 60):
+        search.sweep(done)
+    return search.finish(), search.cost
+
+
+@given(rngs)
+def test_sharing_keeps_to_eligible_leaves_and_tight_capacities(rng):
+    counts, flags = rng.integers(0, 4, 60), instances.random_choices(rng, 60, 3)
+    some_plan = np.argmax(flags * rng.random(flags.shape), axis=1)
+    capacity, numbers = np.bincount(some_plan, minlength=3), rng.integers(0, 8, (counts.sum(), 1))
+    leaf, _ = shared(even(7), numbers, counts, flags, capacity, [3, 3, -1, -1])
+    assert flags[np.arange(60), leaf].all()
+    assert (np.bincount(leaf, minlength=3) == capacity).all()
+
+
+def test_sharing_finds_communities_whatever_the_numbers_of_their_values():
+    rng = np.random.default_rng(0)
+    community = np.arange(1200) % 6
+    numbers = rng.permutation(120)[community.repeat(3) * 20 + rng.integers(20, size=3600)]
+    anywhere = np.ones((1200, 6), bool)
+    _, cost = shared(even(120), numbers[:, None], np.full(1200, 3), anywhere, 300)
+    assert cost == pytest.approx(1)  # each value is at one broker
+
+
+def test_sharing_prefers_cheap_brokers_and_one_that_carries_everything():
+    numbers, anywhere = np.r_[np.arange(40) % 4, 4][:, None], np.ones((41, 3), bool)
+    price = np.array([3.0, 1.0, 2.0])
+    leaf, cost = shared(even(4), numbers, np.ones(41, int), anywhere, 41, price=price)
+    assert (set(leaf), cost) == ({1}, 1)
+
+
+def test_fitted_filters_hold_everything_and_are_nearly_always_the_best():
+    optimal = 0
+    for seed in (seed for seed in range(45) if seed % 3):
+        case = small.case(seed, interests=7, rows=7, categories=1)
+        leaf = bits.unpack(case.block.eligible, case.tree.leaves).argmax(axis=1)
+        block = case.block._replace(leaf=leaf, eligible=bits.singletons(leaf, case.tree.leaves))
+        whole = np.repeat([0.0, 1.0], block.interests.shape[1] // 2)
+        none = Events(np.zeros((0, len(whole) - 2)), np.zeros((0, 1), int), np.zeros(0), 1.0)
+        fitter = fitting.Fitter(case.tree, case.values, whole, none, 1e7, seed)
+        fitter.fit_leaves(
+            wants.of_block(case.values, case.tree, no_rects(case.tree, len(whole)), 1, block)
+        )
+        fitter.fit_above()
+        assert_valid(case.tree, fitter.cover, block)
+        least = case._replace(block=block, capacity=case.capacity + 7).brute_force()
+        assert fitter.costs.sum() >= least * (1 - 1e-9)
+        optimal += fitter.costs.sum() <= least * (1 + 1e-9)
+    assert optimal >= 27
+
+
+def assert_valid(tree, cover, block):
+    assert (holding_slots(tree, cover, block.interests, block.numbers, block.leaf) >= 0).all()
+    below = cover.sets.any(axis=1) & (tree.parent[tree.broker_of] >= 0)
+    assert (slots_above(tree, cover)[below] >= 0).all()
+
+
+@pytest.mark.parametrize("seed", [1, 4, 5, 8])
+def test_grown_filters_hold_a_block_that_the_driver_never_saw(seed):
+    case = small.case(seed, interests=30, rows=30, categories=1)
+    block, sides = case.block._replace(leaf=np.arange(30) % 2), case.bounds.shape[1]
+    empty = Cover(no_rects(case.tree, sides), case.values.no_sets(len(case.tree.broker_of)))
+    whole = np.repeat([0.0, 1.0], sides // 2)
+    cover = fitting.grown(case.tree, measure.volume(), case.values, empty, whole, block)
+    assert_valid(case.tree, cover, block)
+
+
+@given(rngs)
+def test_combinations_count_each_tuple_of_values_once(rng):
+    values = even(3, 4)
+    sets = values.closed(bits.pack(rng.random((4, 9)) < 0.4))
+    flags, expected = bits.unpack(sets, 9), {}
+    for pair in itertools.product(range(3), range(4, 8)):
+        group = sum(1 << rect for rect in range(4) if flags[rect, list(pair)].all())
+        expected[group] = expected.get(group, 0) + 1
+    assert traffic.combinations(values, np.array([3, 4]), sets, 99) == expected
+
+
+def test_the_naive_checker_knows_that_sets_have_no_order():
+    assert not naive.holds([frozenset("ac")], [frozenset("b")])
+    assert naive.holds([naive.ANY], [frozenset("b")])
+    assert not naive.holds([frozenset("abc")], [naive.ANY])
