@@ -1,10 +1,13 @@
 import doctest
 import re
+import runpy
 from pathlib import Path
 
 import pytest
 
 import pubsub_spark as pubsub
+
+ROOT = Path(__file__).parents[1]
 
 
 @pytest.mark.parametrize(
@@ -28,7 +31,20 @@ def test_the_docstring_example_runs(spark, name):
 
 @pytest.mark.filterwarnings("ignore::pubsub_spark.PubSubWarning")
 def test_the_readme_example_runs(spark):
-    readme, names = (Path(__file__).parents[1] / "README.md").read_text(), {}
+    readme, names = (ROOT / "README.md").read_text(), {}
     for code in re.findall(r"```python\n(.*?)```", readme, re.DOTALL):
         exec(code, names)
     assert names["plan"].summary.violations == {}
+
+
+@pytest.mark.filterwarnings("ignore::pubsub_spark.PubSubWarning")
+def test_the_fleet_example_saves_money(spark):
+    table = runpy.run_path(str(ROOT / "examples/fleet.py"))["plan_and_compare"](spark, 300, 0.1)
+    assert table["saving"].is_monotonic_increasing
+    assert table["violations"]["new plan"] == 0
+
+
+def test_the_bridges_example_finds_faults_and_writes_files(spark, tmp_path):
+    found = runpy.run_path(str(ROOT / "examples/bridges.py"))["audit_and_replace"](tmp_path)
+    assert found.keys() == {"loop", "duplicate", "unreachable"}
+    assert len(list(tmp_path.iterdir())) == 5

@@ -92,7 +92,7 @@ def _share(problem: Problem, fetched: Wants, capacity: Ints) -> tuple[Sharing, I
     for start in range(int(np.clip(affordable / 40 / count, 1, _MOST_STARTS))):
         own = Sharing(tree, carried, fetched, capacity, run.seed, start)
         for sweep in run.stages(count):
-            own.sweep(sweep / (count - 1))
+            own.sweep(sweep / (count - 1), evenly=start % 2 == 1)
             if not start:
                 run.progress.update("sharing", 0.1 + 0.4 * sweep / count)
         found.append((own, own.finish()))

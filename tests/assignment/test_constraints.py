@@ -189,7 +189,12 @@ def test_the_evaluator_prices_today_and_names_what_it_breaks(tables, best):
 @pytest.mark.parametrize(
     ("table", "change", "error", "says"),
     [
-        ("brokers", {"max_subscribers": 5}, pubsub.InfeasibleError, "least possible sum is 150"),
+        (
+            "brokers",
+            {"max_subscribers": 5},
+            pubsub.InfeasibleError,
+            "148 subscribers can use only 2",
+        ),
         ("brokers", {"price": [1] * 8 + [None]}, pubsub.InputError, "null 'price' .'b8'"),
         ("subscribers", {"zone": "mars"}, pubsub.InputError, "not in allowed .id '0': 'mars'"),
         ("allowed", {"broker": "b1"}, pubsub.InfeasibleError, "'zone' in which no leaf serves"),

@@ -31,7 +31,7 @@ def shared(values, numbers, counts, flags, capacity, parent=None, price=None):
     carried = sharing.steering(values, numbers, len(parent))
     search = sharing.Sharing(tree, carried, rows, np.broadcast_to(capacity, leaves).copy(), 0)
     for done in np.linspace(0, 1, 60):
-        search.sweep(done)
+        search.sweep(done, evenly=True)
     return search.finish(), search.cost
 
 

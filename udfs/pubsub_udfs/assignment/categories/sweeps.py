@@ -1,0 +1,198 @@
+"""The moves by which subscribers come to share their values."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pubsub_udfs import bits, chance
+from pubsub_udfs.arrays import Bits, Floats, Ints, Small
+from pubsub_udfs.assignment.model import Tree
+from pubsub_udfs.compiled import helper, inlined, kernel
+from pubsub_udfs.graph.network import Sets
+from pubsub_udfs.references import by_reference
+
+# An evacuation is given up once it has cost this many times what its value would save.
+_HOPELESS = 2.0
+
+
+class Carried(NamedTuple):
+    """Which brokers carry the values that steer."""
+
+    row: Small  # of `counts`, for each number; -1 if it has none
+    weight: Floats  # these three are for each such row
+    anything: Small  # the row of any value of its category; -1 for itself, or if nobody wants it
+    counts: Small  # how many subscribers want it at or below each broker
+
+
+class Sweeping(NamedTuple):
+    tree: Tree
+    carried: Carried
+    first: Ints  # subscriber i wants the rows wanted[first[i]:first[i + 1]] of `carried`
+    wanted: Small
+    eligible: Bits
+    leaf: Ints
+    room: Ints
+    width: Floats  # these three are for each leaf
+    base: Floats  # its toll when just full
+    toll: Floats
+    rng: Ints
+
+
+@kernel
+def scatter(whole: Sweeping) -> None:
+    """Every row to any of its leaves."""
+    state, choices = by_reference(whole), np.zeros(len(whole.room), np.int64)
+    for row in range(len(state.leaf)):
+        count = bits.members(state.eligible[row], choices)
+        _count(state, row, choices[chance.below(state.rng, count)], 1)
+
+
+@kernel
+def reseat(whole: Sweeping, leaf: Ints) -> None:
+    state = by_reference(whole)
+    for row in range(len(leaf)):
+        if leaf[row] != state.leaf[row]:
+            if state.leaf[row] >= 0:
+                _count(state, row, state.leaf[row], -1)
+            _count(state, row, leaf[row], 1)
+
+
+@kernel
+def sweep(whole: Sweeping, parts: Floats, noise: float, strict: bool) -> float:
+    """Move each row to its cheapest leaf; if `strict`, of those with room. Return what all pay."""
+    state, paid, rows = by_reference(whole), 0.0, len(whole.leaf)
+    for leaf in range(len(state.toll)):
+        _set_toll(state, leaf, strict)
+    start = chance.below(state.rng, rows)
+    for turn in range(rows):
+        row = start + turn - rows * (start + turn >= rows)
+        home = state.leaf[row]
+        if bits.size_of(state.eligible[row]) == 1:
+            continue
+        _count(state, row, home, -1)
+        _set_toll(state, home, strict)
+        own = _cost(state, parts, row, home, np.inf)
+        stay = (own + state.toll[home]) * (1 + noise * chance.uniform(state.rng))
+        best, cost = _cheapest_other(state, parts, row, stay)
+        best, own = (best, cost) if best >= 0 else (home, own)
+        _count(state, row, best, 1)
+        _set_toll(state, best, strict)
+        paid += own
+    return paid
+
+
+@kernel
+def evacuate(
+    whole: Sweeping, wanting: Sets, parts: Floats, home: Ints, price: float, most: int
+) -> int:
+    """Take each value off each leaf, if that saves more than the `price` of its rows' moves.
+
+    Only a row that leaves its `home` makes a move. Return how many did, which is at `most` so many.
+    """
+    state, made = by_reference(whole), 0
+    for leaf in range(len(state.toll)):
+        _set_toll(state, leaf, True)
+    for value in range(len(wanting.first) - 1):
+        rows = wanting.items[wanting.first[value] : wanting.first[value + 1]]
+        rows = rows[np.argsort(state.leaf[rows], kind="mergesort")]
+        leaves, start = state.leaf[rows], 0
+        for stop in range(1, len(rows) + 1):
+            if stop == len(rows) or leaves[stop] != leaves[start]:
+                own, leaf, start = rows[start:stop], leaves[start], stop
+                moves = int(np.count_nonzero(home[own] == leaf))
+                if made + moves <= most and _emptied(state, parts, value, own, price * moves):
+                    made += moves
+    return made
+
+
+@helper
+def _emptied(state: Sweeping, parts: Floats, value: int, rows: Small, change: float) -> bool:
+    """Move some rows from the leaf that they share, unless the cost then rises."""
+    leaf, hope, done = state.leaf[rows[0]], 0.0, 0
+    broker = leaf
+    while broker >= 0:
+        hope += _HOPELESS * state.carried.weight[value] * state.tree.price[broker]
+        broker = state.tree.parent[broker]
+    for row in rows:
+        if change >= hope or state.leaf[row] != leaf:
+            break
+        _count(state, row, leaf, -1)
+        change -= _cost(state, parts, row, leaf, np.inf)
+        best, cost = _cheapest_other(state, parts, row, hope - change)
+        _count(state, row, leaf if best < 0 else best, 1)
+        _set_toll(state, state.leaf[row], True)
+        change, done = change + cost, done + 1
+    emptied = done == len(rows) and change < -1e-3 * hope
+    for row in rows[: 0 if emptied else done]:
+        there = state.leaf[row]
+        _count(state, row, there, -1)
+        _count(state, row, leaf, 1)
+        _set_toll(state, there, True)
+    _set_toll(state, leaf, True)
+    return emptied
+
+
+@inlined
+def _cheapest_other(state: Sweeping, parts: Floats, row: int, least: float) -> tuple[int, float]:
+    """The leaf that asks less than `least` with its toll, or -1; and what it asks without."""
+    best, own = -1, np.inf
+    for w in range(state.eligible.shape[1]):
+        word = state.eligible[row, w]
+        while word:
+            leaf = w * 64 + bits.lowest(word)
+            word &= word - 1
+            if state.toll[leaf] < least and leaf != state.leaf[row]:
+                cost = _cost(state, parts, row, leaf, least - state.toll[leaf])
+                if cost + state.toll[leaf] < least:
+                    best, least, own = leaf, cost + state.toll[leaf], cost
+    return best, own
+
+
+@inlined
+def _set_toll(state: Sweeping, leaf: int, strict: bool) -> None:
+    if strict:
+        state.toll[leaf] = 0.0 if state.room[leaf] > 0 else np.inf
+    else:
+        excess = min(30.0, max(-30.0, (0.5 - state.room[leaf]) / state.width[leaf]))
+        state.toll[leaf] = min(1e6, state.base[leaf] * np.exp(excess))
+
+
+@inlined
+def _cost(state: Sweeping, parts: Floats, row: int, broker: int, limit: float) -> float:
+    carried, total = state.carried, 0.0
+    while broker >= 0:
+        for at in range(state.first[row], state.first[row + 1]):
+            value = state.wanted[at]
+            part = carried.weight[value] * parts[carried.counts[value, broker]]
+            if carried.anything[value] >= 0:
+                part *= parts[carried.counts[carried.anything[value], broker]]
+            total += part * state.tree.price[broker]
+            if total >= limit:
+                return total
+        broker = state.tree.parent[broker]
+    return total
+
+
+@helper
+def _count(state: Sweeping, row: int, broker: int, change: int) -> None:
+    state.leaf[row] = broker
+    state.room[broker] -= change
+    while broker >= 0:
+        for at in range(state.first[row], state.first[row + 1]):
+            state.carried.counts[state.wanted[at], broker] += change
+        broker = state.tree.parent[broker]
+
+
+@kernel
+def find_free(whole: Sweeping, out: Bits) -> None:
+    state, choices = by_reference(whole), np.zeros(len(whole.room), np.int64)
+    counts, anything = state.carried.counts, state.carried.anything
+    for row in range(len(out)):
+        for leaf in choices[: bits.members(state.eligible[row], choices)]:
+            free = True
+            for value in state.wanted[state.first[row] : state.first[row + 1]]:
+                free &= counts[value, leaf] > 0 or (
+                    anything[value] >= 0 and counts[anything[value], leaf] > 0
+                )
+            if free:
+                bits.add(out[row], leaf)
