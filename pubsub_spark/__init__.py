@@ -20,10 +20,12 @@ try:
     from pubsub_spark.cost_overlay.plan import CostPlan, CostSummary
     from pubsub_spark.graph.api import minimum_spanning_forest, steiner_trees
     from pubsub_spark.plans.compare import compare
+    from pubsub_spark.plans.loading import load
     from pubsub_spark.plans.plan import Plan
     from pubsub_spark.plans.summary import Summary
     from pubsub_spark.routing.api import build_routing_trees, evaluate_routing
     from pubsub_spark.routing.plan import RoutingPlan, RoutingSummary
+    from pubsub_spark.routing.window import sample_documents
     from pubsub_spark.topics.api import (
         build_topic_overlay,
         evaluate_topic_overlay,
@@ -67,7 +69,9 @@ __all__ = [
     "evaluate_routing",
     "evaluate_topic_overlay",
     "export",
+    "load",
     "minimum_spanning_forest",
+    "sample_documents",
     "steiner_trees",
     "sub_channels",
     "topic_components",

@@ -16,6 +16,7 @@ ROOT = Path(__file__).parents[1]
         "assign_subscribers",
         "build_cost_overlay",
         "sub_channels",
+        "sample_documents",
         "build_topic_overlay",
         "build_routing_trees",
         "minimum_spanning_forest",

@@ -7,7 +7,17 @@ from typing import Any, Literal, NamedTuple
 
 from pyspark.sql import DataFrame
 
-from pubsub_spark.assignment import auto, baselines, bound, deployed, exact, load, rectangles, slp
+from pubsub_spark.assignment import (
+    auto,
+    baselines,
+    bound,
+    deployed,
+    exact,
+    load,
+    rectangles,
+    revision,
+    slp,
+)
 from pubsub_spark.assignment.deployed import Given
 from pubsub_spark.assignment.plan import AssignmentPlan
 from pubsub_spark.assignment.problem import Problem, Solution
@@ -15,6 +25,7 @@ from pubsub_spark.assignment.reading import read_problem
 from pubsub_spark.assignment.scoring import score
 from pubsub_spark.assignment.settings import Settings
 from pubsub_spark.errors import InputError, some, warn
+from pubsub_spark.plans import revising
 from pubsub_spark.runtime import options
 from pubsub_spark.runtime.run import Run
 from pubsub_spark.tables.attributes import AttributeSpec, attribute_columns
@@ -58,6 +69,9 @@ def assign_subscribers(
     load_factor: float = 1.5,
     max_load_factor: float | None = None,
     prefix: str = "",
+    current: AssignmentPlan | Frame | None = None,
+    max_moves: int | None = None,
+    min_gain: float = 0.0,
     columns: Renames | None = None,
     method: str = "auto",
     epsilon: float | None = None,
@@ -107,6 +121,11 @@ def assign_subscribers(
         load_factor: The most subscribers wanted at a leaf, as a multiple of its fair share.
         max_load_factor: The load factor past which to raise an error rather than warn.
         prefix: Goes before the names of the columns that the plan adds.
+        current: The plan in use, or a table of `id` and `broker`. The other tables stay whole.
+            Subscribers then move only if they must, or within the next two limits and unless
+            their `movable` column is false. `plan.changes` lists the moves.
+        max_moves: The most optional moves. Arrivals, departures and forced moves do not count.
+        min_gain: The fraction of the cost that those must save together, or none is made.
         columns: Our column names mapped to yours: `{"subscribers": {"id": "device_id"}}`.
         method: "auto"; "exact", for small cases; the paper's "slp"; or one of its baselines,
             "greedy", "online", "ignore_latency", "nearest", "nearest_capped" or "balance".
@@ -158,15 +177,26 @@ def assign_subscribers(
     settings = Settings(
         attributes, publisher, max_detour, max_filters, load_factor, max_load_factor, prefix
     )
+    planned = isinstance(current, AssignmentPlan)
+    if terms := revising.read_terms(current, AssignmentPlan, max_moves, min_gain, tables=True):
+        revising.refuse_method(method)
+        chosen = chosen._replace(solve=partial(revision.solve, terms=terms, current=current))
+    homes = current._homes() if isinstance(current, AssignmentPlan) else current
+    optional = {
+        "interests": interests,
+        "events": events,
+        "latencies": latencies,
+        "allowed": allowed,
+    }
     spark, tables = open_tables(
         {"subscribers": subscribers, "brokers": brokers},
-        {"interests": interests, "events": events, "latencies": latencies, "allowed": allowed},
+        {**optional, "current": homes},
         columns,
     )
     with Run(
         spark, seed=seed, effort=effort, time_limit=time_limit, progress=progress, scratch=scratch
     ) as run:
-        problem = read_problem(tables, settings, run, chosen.max_rows)
+        problem = read_problem(tables, settings, run, chosen.max_rows, planned)
         solution = chosen.solve(problem) if problem.size else problem.unsolved()
         with bound.proving(problem, solution, chosen.bounded) as proof:
             plan = score(problem, solution, method, proof)
@@ -230,7 +260,9 @@ def evaluate_assignment(
         problem = read_problem(tables, settings, run)
         solution, given = problem.unsolved(), None
         if "filters" in tables:
-            given = deployed.read_filters(tables["filters"], problem.space, problem.brokers)
+            given = deployed.read_filters(
+                tables["filters"], problem.space, problem.brokers.names, problem.brokers.publisher
+            )
         elif filters == "none":
             every = range(len(problem.brokers.ids))
             given = Given([rectangles.everything(b, problem.space) for b in every], problem.space)

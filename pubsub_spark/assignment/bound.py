@@ -16,7 +16,7 @@ from pubsub_udfs.assignment.categories import folding
 _SKETCH_ROWS = 12_000_000
 _FULL_EFFORT_ROWS, _LEAST_EFFORT = 20_000, 0.1
 # Scoring a table of many blocks leaves no core idle.
-_BLOCKS_EFFORT = 0.5
+_BLOCKS_EFFORT, _REVISED_EFFORT = 0.5, 0.4
 
 
 @contextmanager
@@ -32,6 +32,7 @@ def proving(
     assert limit is not None
     run.progress.update("bounding", 0.88)
     most = 0 if run.stopped_early else 1 if blocks.count == 1 else _BLOCKS_EFFORT
+    most *= _REVISED_EFFORT if problem.left is not None and blocks.count > 1 else 1
     effort = max(min(most, run.effort, problem.size / _FULL_EFFORT_ROWS), _LEAST_EFFORT)
     [sample], ordered = blocks.first(1), not problem.space.categories
     if fold := folding.choose(problem.traffic.scale.finest, len(problem.space.categories)):

@@ -16,7 +16,7 @@ from pubsub_spark.assignment import by_range, load
 from pubsub_spark.assignment.problem import Problem, Solution
 from pubsub_spark.runtime.blocks import Blocks
 from pubsub_udfs import bits
-from pubsub_udfs.arrays import Floats, Ints
+from pubsub_udfs.arrays import Ints
 from pubsub_udfs.assignment.block import Block
 from pubsub_udfs.assignment.capacity import balance
 from pubsub_udfs.assignment.categories import fitting, sharing, wants
@@ -35,21 +35,31 @@ _FIT_WORK, _FIT_WORK_PER_INTEREST = 6e8, 2e4
 _PROMISING = 1.1
 
 
-class _Fitted(NamedTuple):
+class Fitted(NamedTuple):
     cost: float
     solution: Solution
 
 
 def solve(problem: Problem) -> Solution:
+    return cheapest(problem).solution
+
+
+def cheapest(problem: Problem) -> Fitted:
     best = _by_shared_values(problem)
     if best.cost and not problem.run.out_of_time() and _ranges_promise(problem, best.cost):
         boxed = by_range.solve(problem)
         best = min(best, _fitted(problem, boxed), key=lambda fitted: fitted.cost)
-    return best.solution
+    return best
 
 
 def fit_filters(problem: Problem, blocks: Blocks[Block]) -> Solution:
     return _fitted(problem, Solution(blocks, problem.floods())).solution
+
+
+def refitted(problem: Problem, solution: Solution, *, search: bool) -> Fitted:
+    """From filters with sets, which need not hold every row yet."""
+    rects, sets = _grown(problem, solution.blocks, solution.cover)
+    return _fitted(problem, solution._replace(rects=rects, sets=sets), search=search)
 
 
 def _ranges_promise(problem: Problem, cost: float) -> bool:
@@ -58,12 +68,12 @@ def _ranges_promise(problem: Problem, cost: float) -> bool:
     return bool(problem.space.ranges) and by_range.trial(problem) < _PROMISING * cost
 
 
-def _by_shared_values(problem: Problem) -> _Fitted:
+def _by_shared_values(problem: Problem) -> Fitted:
     blocks, wanted, tree = problem.blocks, problem.settings.load_factor, problem.search_tree
-    rest = blocks.count - _on_driver(problem)
+    rest = blocks.count - on_driver(problem)
     if rest:
         limit, blocks = load.least_load(problem, wanted)
-    parts = _fetch(problem, blocks, problem.floods())
+    parts = _fetch(problem, Solution(blocks, problem.floods()))
     fetched = wants.joined(parts)
     if not rest:
         limit, _ = balance(fetched.eligible, problem.quota, wanted)
@@ -99,33 +109,43 @@ def _share(problem: Problem, fetched: Wants, capacity: Ints) -> tuple[Sharing, I
     return min(found, key=lambda pair: pair[0].cost)
 
 
-def _fitted(problem: Problem, solution: Solution, fetched: Wants | None = None) -> _Fitted:
+def _fitted(
+    problem: Problem, solution: Solution, fetched: Wants | None = None, search: bool = True
+) -> Fitted:
     """With filters that have sets. The search starts from the solution's rectangles."""
     run, tree, traffic, whole = problem.run, problem.brokers.tree, problem.traffic, problem.whole
     if fetched is None:
-        fetched = wants.joined(_fetch(problem, solution.blocks, solution.rects))
+        fetched = wants.joined(_fetch(problem, solution))
     work = min(_FIT_WORK, _FIT_WORK_PER_INTEREST * (len(fetched.numbers) + 1_000))
-    work *= run.effort * (not run.out_of_time())
+    work *= run.effort * (search and not run.out_of_time())
     fitter = Fitter(tree, traffic.values, whole, traffic.for_fitting(whole), work, run.seed)
     with ThreadPoolExecutor(os.cpu_count()) as threads:
         fitter.fit_leaves(fetched, threads.map)
-    if _on_driver(problem) < solution.blocks.count:
-        grow = partial(fitting.grown, tree, traffic.measure, traffic.values, fitter.cover, whole)
-        rects, sets = zip(*solution.blocks.survey(grow, Cover), strict=True)
-        fitter.cover = Cover(np.max(rects, axis=0), np.bitwise_or.reduce(sets))
-    fitter.fit_above()
+    if on_driver(problem) < solution.blocks.count:
+        fitter.cover = _grown(problem, solution.blocks, fitter.cover)
+    fitter.fit_above(None if solution.sets is None else solution.cover)
     cost = math.fsum(fitter.costs * problem.search_tree.price)
-    return _Fitted(cost, solution._replace(**fitter.cover._asdict()))
+    return Fitted(cost, solution._replace(**fitter.cover._asdict()))
 
 
-def _on_driver(problem: Problem) -> int:
+def _grown(problem: Problem, blocks: Blocks[Block], cover: Cover) -> Cover:
+    tree, traffic = problem.brokers.tree, problem.traffic
+    grow = partial(fitting.grown, tree, traffic.measure, traffic.values, cover, problem.whole)
+    rects, sets = zip(*blocks.survey(grow, Cover), strict=True)
+    return Cover(np.max(rects, axis=0), np.bitwise_or.reduce(sets))
+
+
+def on_driver(problem: Problem) -> int:
+    """How many blocks fit there."""
     space, leaves = problem.space, problem.brokers.tree.leaves
     size = problem.interests.count * (16 * len(space.ranges) + 12 * len(space.categories))
     size += problem.size * (32 + leaves // 2)
     return int(np.clip(problem.blocks.count * DRIVER_BYTES / (size + 1), 1, problem.blocks.count))
 
 
-def _fetch(problem: Problem, blocks: Blocks[Block], rects: Floats) -> list[Wants]:
-    count = _on_driver(problem)
-    slim = partial(wants.of_block, problem.traffic.values, problem.brokers.tree, rects, count)
-    return blocks.survey(slim, Wants)[:count]
+def _fetch(problem: Problem, solution: Solution) -> list[Wants]:
+    count = on_driver(problem)
+    slim = partial(
+        wants.of_block, problem.traffic.values, problem.brokers.tree, solution.cover, count
+    )
+    return solution.blocks.survey(slim, Wants)[:count]

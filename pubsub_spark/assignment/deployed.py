@@ -51,30 +51,34 @@ class Given(NamedTuple):
     space: Space
 
 
-def read_filters(table: Table, space: Space, brokers: Brokers) -> Given:
-    """The distinct deployed rectangles."""
+def read_filters(
+    table: Table, space: Space, brokers: list[str], publisher: str | None = None
+) -> Given:
+    """The distinct rectangles. A plan's own, given with no `publisher`, keep their order."""
     pairs = {own.name: (f"{own.name}_min", f"{own.name}_max") for own in space.ranges}
     names = [own.name for own in space.categories]
     table.accept_renames(["broker", *itertools.chain(*pairs.values()), *names])
     broker = table.identify("broker")
-    require_known(table, broker, [*brokers.names, brokers.publisher])
+    if publisher is not None:
+        require_known(table, broker, [*brokers, publisher])
     ranges = [read_attribute(table, own.name, *pairs[own.name], own.kind) for own in space.ranges]
     columns, sets = portable_bounds(ranges), [read_values(table, name) for name in names]
     for i, (texts, values, _) in enumerate(sets):
         columns |= {f"texts{i}": texts, f"values{i}": values}
     rows = table.collect(MAX_BROKERS * MAX_FILTERS, broker=broker, **columns)
-    position = {name: i for i, name in enumerate(brokers.names)}
-    if brokers.publisher in {row.broker for row in rows}:
-        raise InputError(f"filters has rows for the publisher {brokers.publisher!r}. Drop them.")
+    position = {name: i for i, name in enumerate(brokers)}
+    if publisher in {row.broker for row in rows}:
+        raise InputError(f"filters has rows for the publisher {publisher!r}. Drop them.")
     distinct = {
         read_rectangle(position[row.broker], row, len(ranges), words): None
         for row, words in zip(rows, _sets(space, rows), strict=True)
     }
-    rectangles = sorted(distinct, key=lambda own: (own.broker, own.box, own.values))
+    ordered = distinct if publisher is None else sorted(distinct, key=lambda r: (r.box, r.values))
+    rectangles = sorted(ordered, key=lambda own: own.broker)
     for broker_at, group in itertools.groupby(rectangles, key=lambda r: r.broker):
         if len(list(group)) > MAX_DEPLOYED_FILTERS:
             raise LimitError(
-                f"filters: broker {brokers.names[broker_at]!r} has more than "
+                f"filters: broker {brokers[broker_at]!r} has more than "
                 f"{MAX_DEPLOYED_FILTERS:,} rectangles, which is the limit."
             )
     categories = [_retyped(own, i, sets[i][2], rows) for i, own in enumerate(space.categories)]
@@ -92,7 +96,7 @@ def _sets(space: Space, rows: list[Row]) -> Iterator[Bits]:
             if (texts := row[f"texts{i}"]) is None:
                 flags[first[i] : first[i + 1]] = True
             else:
-                flags[[number[text] for text in texts if text is not None]] = True
+                flags[[number[text] for text in texts if text in number]] = True
         yield bits.pack(flags)
 
 

@@ -1,11 +1,14 @@
 """The result of planning or evaluating an assignment."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 from pyspark.sql import DataFrame
 
-from pubsub_spark.plans.plan import Plan
+from pubsub_spark.assignment.arrivals import Arrivals
+from pubsub_spark.plans.assigning import AssigningPlan
 from pubsub_spark.plans.summary import Summary
+from pubsub_spark.tables.inputs import Frame, open_tables
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,17 +40,13 @@ class AssignmentSummary(Summary):
     lp_estimate: float | None = None
 
 
-class AssignmentPlan(Plan):
+class AssignmentPlan(AssigningPlan):
     """Each subscriber's broker and each broker's filter."""
 
     problem = "subscriber assignment"
     objective = "cost"
+    summary_type = AssignmentSummary
     summary: AssignmentSummary
-
-    @property
-    def assignments(self) -> DataFrame:
-        """The subscribers' own columns, then `broker`, `latency` and `detour` behind `prefix`."""
-        return self._table("assignments")
 
     @property
     def filters(self) -> DataFrame:
@@ -59,6 +58,38 @@ class AssignmentPlan(Plan):
     def loads(self) -> DataFrame:
         """`broker`, `subscribers`, `load_factor`, `bandwidth`, `cost`; not for the publisher."""
         return self._table("loads")
+
+    def place(self, new_subscribers: Frame) -> DataFrame:
+        """Add `broker` and `status`, behind the plan's prefix, to a table or a stream.
+
+        Rows are like those of `subscribers`, and each has one interest. It is lazy and keeps no
+        state, so it counts no load: the next run with `current=` does. The status is one of:
+
+        - "covered": that broker's filter holds the interest already. Of several such brokers, the
+          row's id draws one, in proportion to the room that they had.
+        - "widen": its filter, and those above it, must first grow. It is the one that grows least.
+        - "unplaceable": no leaf is within its zone and latency limit. The broker is null.
+        - "invalid": a planner would refuse the row. The broker is null.
+        """
+        self._table("filters")  # which says so if the plan was released
+        table = open_tables({"subscribers": new_subscribers}, {}, None, streams=True)[1][
+            "subscribers"
+        ]
+        own = {name.strip().casefold() for name in table.names}
+        table.renames = {
+            ours: theirs
+            for ours, theirs in self._options["columns"].items()
+            if theirs.strip().casefold() in own
+        }
+        return self._arrivals.place(table, self._options["prefix"])
+
+    def unpersist(self) -> None:
+        vars(self).pop("_arrivals", None)
+        super().unpersist()
+
+    @cached_property
+    def _arrivals(self) -> Arrivals:
+        return Arrivals(self._table, self._options)
 
     @property
     def unit(self) -> str:

@@ -5,12 +5,13 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from pyspark.sql import Column
+from pyspark.sql import Column, DataFrame
 
 from pubsub_spark.assignment.brokers import Brokers
 from pubsub_spark.assignment.settings import Settings
 from pubsub_spark.assignment.space import Space
 from pubsub_spark.assignment.traffic import Traffic
+from pubsub_spark.plans.revising import UNMOVED, Moved
 from pubsub_spark.runtime.blocks import Blocks
 from pubsub_spark.runtime.run import Run
 from pubsub_spark.tables.table import Table
@@ -51,7 +52,13 @@ class Problem:
     id: Column  # as text
     key: Column
     blocks: Blocks[Block]
-    zoned: bool
+    zones: DataFrame | None  # each one's set of leaves
+    left: DataFrame | None  # in a re-plan, the subscribers that are gone
+    loose: int  # and how many have no leaf to stay at
+
+    @property
+    def zoned(self) -> bool:
+        return self.zones is not None
 
     @property
     def sets_per_block(self) -> int:
@@ -106,6 +113,7 @@ class Solution(NamedTuple):
     lower_bound: float | None = None  # if it proved one
     lp_estimate: float | None = None
     sets: Bits | None = None  # beside `rects`, if there are categories
+    moved: Moved = UNMOVED
 
     @property
     def cover(self) -> Cover:

@@ -7,23 +7,24 @@ from functools import partial
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from pubsub_spark.assignment import zones
-from pubsub_spark.assignment.brokers import Brokers, read_brokers
+from pubsub_spark.assignment import columns, zones
+from pubsub_spark.assignment.brokers import read_brokers
 from pubsub_spark.assignment.deployed import join_assignments
 from pubsub_spark.assignment.problem import ADDED_COLUMNS, Interests, Problem
 from pubsub_spark.assignment.settings import Settings
-from pubsub_spark.assignment.space import Space, read_space
+from pubsub_spark.assignment.space import read_space
 from pubsub_spark.assignment.traffic import event_traffic, extent_aggregates, uniform_traffic
 from pubsub_spark.errors import InfeasibleError, LimitError
 from pubsub_spark.runtime.blocks import Blocks
 from pubsub_spark.runtime.run import Run
-from pubsub_spark.tables import ids
+from pubsub_spark.tables import current, ids
 from pubsub_spark.tables.attributes import attribute_columns
-from pubsub_spark.tables.places import PLACE_COLUMNS, place_kind, read_place, refuse_unknown_sites
+from pubsub_spark.tables.places import PLACE_COLUMNS, place_kind, refuse_unknown_sites
 from pubsub_spark.tables.table import Check, Table
 from pubsub_udfs.assignment import intake
 from pubsub_udfs.assignment.block import NO_LEAF, Block, Routes
 from pubsub_udfs.assignment.intake import MAX_INTERESTS, Faults
+from pubsub_udfs.moves import LOOSE
 
 # Up to this many subscribers are one block, on the driver. More are split into blocks on Spark.
 DRIVER_ROWS = 200_000
@@ -34,10 +35,14 @@ _BLOCK_BYTES = 32 << 20
 
 
 def read_problem(
-    tables: dict[str, Table], settings: Settings, run: Run, max_rows: int | None = None
+    tables: dict[str, Table],
+    settings: Settings,
+    run: Run,
+    max_rows: int | None = None,
+    trusted: bool = False,
 ) -> Problem:
     """With an `assignments` table, the blocks come with their leaves, and limits that cannot
-    be met are left for the evaluator to report."""
+    be met are left for the evaluator to report. A `current` table that is `trusted` is a plan's."""
     run.progress.update("reading", 0.0)
     subscribers, latencies = tables["subscribers"], tables.get("latencies")
     _check_columns(tables, settings)
@@ -46,10 +51,24 @@ def read_problem(
         subscribers.identify(),
         read_brokers(tables["brokers"], kind, latencies, run, settings),
     )
-    numbers = _own_numbers(subscribers, kind, brokers)
+    numbers = columns.own_numbers(subscribers, kind, brokers.last_hop.places.shape[1])
+    sets = left = None
     if "allowed" in tables:
-        numbers += zones.join(subscribers, tables["allowed"], brokers, run.workspace)
-    subscribers.frame = run.workspace.snapshot(subscribers.frame)
+        sets = zones.read(tables["allowed"], brokers, run.workspace)
+        numbers += zones.join(subscribers, sets)
+    leaf, freedom = F.lit(NO_LEAF), F.lit(LOOSE)
+    if "current" in tables:
+        leaves, leaf, freedom = (
+            brokers.names[: brokers.tree.leaves],
+            F.col("home"),
+            current.freedom(subscribers),
+        )
+        left = current.join(
+            subscribers, text, tables["current"], leaves, run.workspace, trusted=trusted
+        )
+    else:
+        subscribers.frame = run.workspace.snapshot(subscribers.frame)
+    numbers.append(freedom.alias("freedom"))
 
     wanting, owner = subscribers, text
     if "interests" in tables:
@@ -58,7 +77,7 @@ def read_problem(
         owner = wanting.identify("subscriber")
         wanting = wanting.only("subscriber", *_attribute_names(settings)).fixed(run.workspace)
     space = read_space(wanting, settings.attributes, tables.get("filters"), brokers, run.workspace)
-    found, bounds = wanting.validate(**extent_aggregates(space.axes)), _bounds(space)
+    found, bounds = wanting.validate(**extent_aggregates(space.axes)), columns.bounds(space)
     size = found["rows"] if wanting is subscribers else size
     tag = None if wanting is subscribers else F.xxhash64(owner, *bounds)
     interests = Interests(wanting, found["rows"], owner, tag)
@@ -67,7 +86,7 @@ def read_problem(
         traffic = event_traffic(tables["events"], space, run)
     else:
         traffic = uniform_traffic(space, found)
-    rows = subscribers.frame.withColumn("leaf", F.lit(NO_LEAF))
+    rows = subscribers.frame.withColumn("leaf", leaf)
     if "assignments" in tables:
         rows = join_assignments(subscribers, text, tables["assignments"], brokers, run.workspace)
 
@@ -83,7 +102,9 @@ def read_problem(
             break
         ids.refuse_repeats(subscribers, text)  # else two ids share a key: hash them again
     given = run, settings, brokers, routes, traffic, subscribers, interests, space
-    problem = Problem(*given, size, text, key(text), blocks, "allowed" in tables)
+    problem = Problem(
+        *given, size, text, key(text), blocks, sets, left, sum(own.loose for own in faults)
+    )
     _refuse_malformed(problem, faults)
     if "assignments" not in tables:
         _refuse_stranded(problem, faults)
@@ -99,30 +120,19 @@ def _attribute_names(settings: Settings) -> list[str]:
 
 
 def _check_columns(tables: dict[str, Table], settings: Settings) -> None:
-    own = ["id", "max_latency", *PLACE_COLUMNS, *["zone"] * ("allowed" in tables)]
+    own = [
+        "id",
+        "max_latency",
+        *PLACE_COLUMNS,
+        *["zone"] * ("allowed" in tables),
+        *["movable"] * ("current" in tables),
+    ]
     if "interests" in tables:
         tables["interests"].accept_renames(["subscriber", *_attribute_names(settings)])
     else:
         own += _attribute_names(settings)
     tables["subscribers"].accept_renames(own)
     tables["subscribers"].refuse_clashes(settings.prefix, ADDED_COLUMNS)
-
-
-def _own_numbers(table: Table, kind: str, brokers: Brokers) -> list[Column]:
-    """Columns that `intake.build` reads, none of them null."""
-    width = brokers.last_hop.places.shape[1]
-    place = read_place(table, kind, width)
-    limit = table.amount("max_latency", infinite=True) if table.has("max_latency") else F.lit(None)
-    places = (place[i].alias(f"place{i}") for i in range(width))
-    return [F.coalesce(limit, F.lit(-1.0)).alias("max_latency"), *places]
-
-
-def _bounds(space: Space) -> list[Column]:
-    return [
-        F.coalesce(bound.number, F.lit(side))
-        for axis in space.axes
-        for bound, side in ((axis.low, -math.inf), (axis.high, math.inf))
-    ]
 
 
 def _keyed(

@@ -14,7 +14,10 @@ from pubsub_spark.runtime.transfer import from_rows
 from pubsub_spark.tables.attributes import Attribute, Bound
 from pubsub_udfs import bits
 from pubsub_udfs.arrays import Bits
+from pubsub_udfs.assignment import boxes
 from pubsub_udfs.assignment.categories.sets import Cover, slots_above
+from pubsub_udfs.assignment.filters import no_rects
+from pubsub_udfs.assignment.measure import Scale
 from pubsub_udfs.assignment.model import Tree, make_tree
 
 
@@ -94,11 +97,27 @@ def _hull(broker: int, a: Rectangle, b: Rectangle) -> Rectangle:
 def as_slots(tree: Tree, rectangles: list[Rectangle], space: Space) -> tuple[Tree, Cover]:
     """A tree with a slot for each of the rectangles, which are in the order of their brokers."""
     counts = np.bincount([r.broker for r in rectangles], minlength=len(tree.parent))
-    rects = np.zeros((len(rectangles), 2 * len(space.ranges)))
-    sets = np.zeros((len(rectangles), bits.words_for(int(space.first[-1]))), np.int64)
-    for slot, rectangle in enumerate(rectangles):
-        rects[slot], sets[slot] = rectangle.box, rectangle.words(space)
-    return make_tree(tree.parent, counts.astype(np.int64)), Cover(rects, sets)
+    sized = make_tree(tree.parent, counts.astype(np.int64))
+    return sized, in_slots(sized, rectangles, space)
+
+
+def in_slots(tree: Tree, rectangles: list[Rectangle], space: Space) -> Cover:
+    """The same in a tree that has slots enough. Boxes have only the ranges."""
+    rects, following = no_rects(tree, 2 * len(space.ranges)), tree.first_slot.copy()
+    sets = np.zeros((len(rects), bits.words_for(int(space.first[-1]))), np.int64)
+    for own in rectangles:
+        rects[following[own.broker]], sets[following[own.broker]] = own.box, own.words(space)
+        following[own.broker] += 1
+    return Cover(rects, sets)
+
+
+def scaled(cover: Cover, scale: Scale) -> Cover:
+    """From `in_slots` to a scale that has the categories' axes too."""
+    low, high = boxes.to_bounds(cover.rects)
+    open_ = np.full((len(low), len(scale.low) - low.shape[1]), np.inf)
+    used = cover.sets.any(axis=1) if open_.shape[1] else cover.rects[:, 0] > boxes.EMPTY
+    rects = scale.boxes(np.c_[low, -open_], np.c_[high, open_])
+    return cover._replace(rects=np.where(np.c_[used], rects, boxes.EMPTY))
 
 
 def to_frame(

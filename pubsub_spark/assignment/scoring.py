@@ -3,18 +3,22 @@
 import math
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
 from pyspark.sql import Column, DataFrame, Row
 from pyspark.sql import functions as F
 from pyspark.sql.types import DoubleType, LongType
 
-from pubsub_spark.assignment import rectangles, violations
+from pubsub_spark.assignment import arrivals, rectangles, violations
 from pubsub_spark.assignment.deployed import Given
 from pubsub_spark.assignment.plan import AssignmentPlan, AssignmentSummary
 from pubsub_spark.assignment.problem import ADDED_COLUMNS, Problem, Solution
+from pubsub_spark.plans.plan import Tables
 from pubsub_spark.plans.summary import gap
 from pubsub_spark.runtime.transfer import collect_rows, from_rows
+from pubsub_spark.tables import current
+from pubsub_spark.tables.attributes import attribute_columns
 from pubsub_udfs.arrays import Floats, Ints
 from pubsub_udfs.assignment import results
 
@@ -47,14 +51,19 @@ def score(
     found += violations.of_loads(problem, load, solution.load_limit)
     if given is not None:
         found += violations.of_filters(problem, placed, given)
-    tables = {
+    room = problem.capacities(max(problem.settings.load_factor, load_factors.max())) - load
+    tables: Tables = {
         "assignments": _assignments(problem, placed),
         "filters": rectangles.to_frame(
             run.spark, filters.space, brokers.ids, brokers.id_type, filters.rectangles
         ),
         "loads": _loads(problem, load, load_factors, bandwidths, costs),
         "problems": violations.to_frame(problem, found),
+        "changes": _changes(problem, placed),
+        **arrivals.kept_tables(run.spark, brokers, room),
     }
+    if problem.zones is not None:
+        tables["zones"] = problem.zones
     cost, lower_bound = float(costs.sum()), proof()
     if solution.lower_bound is not None:  # a solver's own may pass its plan by rounding
         lower_bound = min(solution.lower_bound, cost)
@@ -65,6 +74,8 @@ def score(
         lp_estimate=solution.lp_estimate,
         violations={kind.name: kind.count for kind in found if kind.count},
         stopped_early=run.stopped_early,
+        moves=solution.moved.moves,
+        gain=solution.moved.gain,
         bandwidth=float(bandwidths.sum()),
         bandwidth_unit=problem.traffic.unit,
         cost=cost,
@@ -77,7 +88,33 @@ def score(
         seconds=run.seconds,
     )
     kept = [placed, *(own.offenders for own in found if not isinstance(own.offenders, list))]
-    return AssignmentPlan(summary, tables, run.workspace.hand_over(kept))
+    kept += [own for own in tables.values() if not callable(own)]
+    return AssignmentPlan(summary, tables, run.workspace.hand_over(kept), _options(problem))
+
+
+def _options(problem: Problem) -> dict[str, Any]:
+    subscribers, settings = problem.subscribers, problem.settings
+    return {
+        "id_column": subscribers.position("id"),
+        "broker_column": len(subscribers.names),
+        "attributes": {
+            name: list(own) for name, own in attribute_columns(settings.attributes).items()
+        },
+        "columns": problem.interests.table.renames | subscribers.renames,
+        "place": problem.routes.last_hop.kind,
+        "max_detour": settings.max_detour,
+        "prefix": settings.prefix,
+        "zoned": problem.zoned,
+    }
+
+
+def _changes(problem: Problem, placed: DataFrame) -> DataFrame:
+    own = problem.subscribers.raw("id").alias("id")
+    if problem.left is None:
+        return current.no_changes(placed.select(own, "broker"))
+    moved = (F.col("leaf") != F.col("home")).alias("moved")
+    rows = placed.select(own, "before", F.col("broker").alias("after"), moved, "forced")
+    return problem.run.workspace.snapshot(current.changes(rows, problem.left))
 
 
 def _filters(problem: Problem, solution: Solution, served: list[Row]) -> Given:

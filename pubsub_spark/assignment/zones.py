@@ -3,7 +3,7 @@
 from functools import reduce
 from operator import and_
 
-from pyspark.sql import Column
+from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import LongType, StringType
 
@@ -16,17 +16,14 @@ from pubsub_spark.tables.table import Check, Table
 from pubsub_udfs import bits
 
 
-def join(subscribers: Table, table: Table, brokers: Brokers, workspace: Workspace) -> list[Column]:
-    """Add the words of each row's set to `subscribers`, and return them.
-
-    It is a join, since there may be a zone for every subscriber. Only leaves count in a zone.
-    """
+def read(table: Table, brokers: Brokers, workspace: Workspace) -> DataFrame:
+    """A snapshot of `listed`, a zone, and the numbered words of its set. Only leaves count."""
     table.accept_renames(["zone", "broker"])
     zone, broker = table.identify("zone"), table.text("broker")
     require_known(table, broker, [*brokers.names, brokers.publisher])
     table = table.only("zone", "broker").fixed(workspace)
     table.validate()
-    own, leaves = subscribers.text("zone", required=False), brokers.tree.leaves
+    leaves = brokers.tree.leaves
     numbered = [(name, i >> 6, i & 63) for i, name in enumerate(brokers.names[:leaves])]
     at = from_rows(workspace.spark, numbered, broker=StringType(), word=LongType(), bit=LongType())
     pairs = table.frame.select(zone.alias("listed"), broker.alias("broker"))
@@ -35,6 +32,12 @@ def join(subscribers: Table, table: Table, brokers: Brokers, workspace: Workspac
     sets = by_zone.agg(
         *(F.bit_or(F.when(F.col("word") == w, bit).otherwise(0)).alias(f"zone{w}") for w in words)
     )
+    return workspace.snapshot(sets)
+
+
+def join(subscribers: Table, sets: DataFrame) -> list[Column]:
+    """Add the words of each row's set, and return them. There may be a zone for every row."""
+    own = subscribers.text("zone", required=False)
     subscribers.frame = subscribers.frame.join(sets, own == F.col("listed"), "left")
     subscribers.require(
         own.isNull() | F.col("listed").isNotNull(),
@@ -42,7 +45,7 @@ def join(subscribers: Table, table: Table, brokers: Brokers, workspace: Workspac
         "List its brokers there, or make it null to allow any.",
         own,
     )
-    return [F.coalesce(F.col(f"zone{w}"), F.lit(-1)).alias(f"zone{w}") for w in words]
+    return [F.coalesce(word, F.lit(-1)).alias(word) for word in sets.columns[1:]]
 
 
 def refuse_unserved(subscribers: Table, brokers: Brokers) -> None:

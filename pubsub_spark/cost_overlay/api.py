@@ -2,13 +2,15 @@
 
 import os
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
-from pubsub_spark.cost_overlay import auto, baselines, exact, excerpts, refusals
+from pubsub_spark.cost_overlay import auto, baselines, exact, excerpts, refusals, revision
 from pubsub_spark.cost_overlay.excerpts import Chosen
 from pubsub_spark.cost_overlay.plan import CostPlan
 from pubsub_spark.cost_overlay.problem import Problem, read_problem, settings
 from pubsub_spark.cost_overlay.scoring import Solution, score
+from pubsub_spark.plans import revising
 from pubsub_spark.runtime import options
 from pubsub_spark.runtime.run import Run
 from pubsub_spark.tables.inputs import Frame, Renames, open_tables
@@ -42,6 +44,9 @@ def build_cost_overlay(
     core_price: float = 1.0,
     core: str = "spanning",
     prefix: str = "",
+    current: CostPlan | Frame | None = None,
+    max_moves: int | None = None,
+    min_gain: float = 0.0,
     columns: Renames | None = None,
     method: str = "auto",
     seed: int = 0,
@@ -69,6 +74,11 @@ def build_cost_overlay(
         core: "spanning", for trees over just the brokers that need a channel; "steiner", to let
             others relay it; or "tree", for one acyclic network that all channels share.
         prefix: Goes before the name of the added column, `broker`.
+        current: The plan in use, or a table of `id` and `broker`. The other tables stay whole.
+            Users then move only if they must, or within the next two limits and unless their
+            `movable` column is false. `plan.changes` lists the moves.
+        max_moves: The most optional moves. Arrivals, departures and forced moves do not count.
+        min_gain: The fraction of the cost that those must save together, or none is made.
         columns: Our column names mapped to yours: `{"publications": {"rate": "bytes"}}`.
         method: "auto"; the paper's "packing", "clustering", "steiner_mixing" or "migration";
             "exact", for small cases; or "random".
@@ -101,11 +111,15 @@ def build_cost_overlay(
         "publications": publications,
         "subscriptions": subscriptions,
     }
-    spark, tables = open_tables(given, {"latencies": latencies}, columns)
+    if terms := revising.read_terms(current, CostPlan, max_moves, min_gain, tables=True):
+        revising.refuse_method(method)
+        solver = solver._replace(solve=partial(revision.solve, terms=terms))
+    homes = current._homes() if isinstance(current, CostPlan) else current
+    spark, tables = open_tables(given, {"latencies": latencies, "current": homes}, columns)
     with Run(
         spark, seed=seed, effort=effort, time_limit=time_limit, progress=progress, scratch=scratch
     ) as run:
-        problem = read_problem(tables, model, run, solver.max_users)
+        problem = read_problem(tables, model, run, solver.max_users, isinstance(current, CostPlan))
         chosen = excerpts.fetch(problem, solver.choose(problem))
         refusals.refuse_overload(problem, chosen.excerpt)
         solution = solver.solve(problem, chosen) if problem.size else Solution(problem.blocks, 0.0)

@@ -50,9 +50,15 @@ class Chosen(NamedTuple):
     def stand_ins(self) -> Crowd:
         return self.model.crowd.take(slice(len(self.keys), None))
 
-    def put(self, blocks: Blocks[Block], home: Small) -> Blocks[Block]:
-        homes = np.split(home.astype(np.int16), np.cumsum(list(self.sizes.values()))[:-1])
-        return blocks.through(Placing(self.choice, dict(zip(self.sizes, homes, strict=True))))
+    def put(
+        self, blocks: Blocks[Block], home: Small, freedom: np.ndarray | None = None
+    ) -> Blocks[Block]:
+        freedoms = None if freedom is None else self._by_block(freedom)
+        return blocks.through(Placing(self.choice, self._by_block(home.astype(np.int16)), freedoms))
+
+    def _by_block(self, values: np.ndarray) -> dict[int, np.ndarray]:
+        parts = np.split(values, np.cumsum(list(self.sizes.values()))[:-1])
+        return dict(zip(self.sizes, parts, strict=True))
 
 
 def everyone(problem: Problem, ties: bool = False) -> Choice:

@@ -1,13 +1,12 @@
 """The result of building or evaluating an overlay of least cost."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from pyspark.sql import DataFrame
 
 from pubsub_spark.graph import frames
-from pubsub_spark.plans.plan import Plan
+from pubsub_spark.plans.assigning import AssigningPlan
 from pubsub_spark.plans.summary import Summary
 
 
@@ -28,19 +27,13 @@ class CostSummary(Summary):
     peak_utilization: float
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class CostPlan(Plan):
+class CostPlan(AssigningPlan):
     """A broker for each user, and the routes of each channel between brokers."""
 
     problem = "cost overlay"
     objective = "cost"
     summary: CostSummary
-    _later: dict[str, Callable[[], DataFrame]] = field(repr=False)  # tables not yet made
-
-    @property
-    def assignments(self) -> DataFrame:
-        """The users' own columns, and `broker` behind the prefix."""
-        return self._table("assignments")
+    summary_type = CostSummary
 
     @property
     def links(self) -> DataFrame:
@@ -51,9 +44,6 @@ class CostPlan(Plan):
     def routes(self) -> DataFrame:
         """`channel`, `source`, `src`, `dst`: a tree, in the direction of flow, from each broker
         that publishes a channel to those that subscribe. It is made on first use."""
-        if "routes" in self._later:
-            self._tables["routes"] = self._later["routes"]()
-            del self._later["routes"]
         return self._table("routes")
 
     @property
@@ -69,7 +59,3 @@ class CostPlan(Plan):
     @property
     def unit(self) -> str:
         return "traffic times price"
-
-    def unpersist(self) -> None:
-        self._later.clear()
-        super().unpersist()

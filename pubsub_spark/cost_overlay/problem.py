@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from pyspark.sql import Column
+from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from pubsub_spark.cost_overlay.brokers import Brokers, read_brokers, refuse_pieces
@@ -22,7 +22,7 @@ from pubsub_spark.errors import InputError, refuse_method_past
 from pubsub_spark.runtime import options
 from pubsub_spark.runtime.blocks import Blocks
 from pubsub_spark.runtime.run import Run
-from pubsub_spark.tables import ids
+from pubsub_spark.tables import current, ids
 from pubsub_spark.tables.assignments import join_brokers
 from pubsub_spark.tables.places import PLACE_COLUMNS, place_kind, read_place
 from pubsub_spark.tables.table import Table
@@ -32,6 +32,7 @@ from pubsub_udfs.cost_overlay.block import Block, Weighing
 from pubsub_udfs.cost_overlay.core import Core
 from pubsub_udfs.cost_overlay.intake import Census, Stored
 from pubsub_udfs.cost_overlay.model import NOWHERE
+from pubsub_udfs.moves import LOOSE
 
 CORES = {"spanning": core.SPANNING, "steiner": core.STEINER, "tree": core.TREE}
 # A block has about this many users at most, and this many publications and subscriptions.
@@ -69,15 +70,20 @@ class Problem:
     blocks: Blocks[Block]
     demand: float
     capacity: Floats  # for the solvers, which need it finite
+    left: DataFrame | None  # in a re-plan, the users that are gone
 
 
 def read_problem(
-    tables: Mapping[str, Table], settings: Settings, run: Run, max_users: int | None = None
+    tables: Mapping[str, Table],
+    settings: Settings,
+    run: Run,
+    max_users: int | None = None,
+    trusted: bool = False,
 ) -> Problem:
-    """With an `assignments` table, the blocks come with their brokers."""
+    """With `assignments` or `current`, the blocks come with brokers. A plan's are `trusted`."""
     run.progress.update("reading", 0.0)
     users, latencies = tables["users"], tables.get("latencies")
-    users.accept_renames(["id", *PLACE_COLUMNS])
+    users.accept_renames(["id", *PLACE_COLUMNS, *["movable"] * ("current" in tables)])
     users.refuse_clashes(settings.prefix, ["broker"])
     text, kind = users.identify(), place_kind([users, tables["brokers"]], latencies)
     memberships = Memberships(tables["publications"], tables["subscriptions"])
@@ -86,17 +92,24 @@ def read_problem(
     refuse_pieces(brokers, network.reach)
 
     place = read_place(users, kind, brokers.coordinates)
-    users = users.fixed(run.workspace)
+    position, freedom, left = F.lit(NOWHERE), F.lit(LOOSE), None
+    if "current" in tables:
+        position, freedom = F.col("home"), current.freedom(users)
+        left = current.join(
+            users, text, tables["current"], brokers.names, run.workspace, trusted=trusted
+        )
+    else:
+        users = users.fixed(run.workspace)
     salts, size = ids.unique_key(users, text, run.seed)
     refuse_method_past(size, max_users or size, "users")
     count = _block_count(size, memberships.count())
-    key, rows = ids.key(text, *salts), users.frame.withColumn("position", F.lit(NOWHERE))
+    key, rows = ids.key(text, *salts), users.frame.withColumn("position", position)
     if "assignments" in tables:
         rows = join_brokers(users, text, tables["assignments"], brokers.names, run.workspace)
     home = F.coalesce("position", F.lit(NOWHERE))
     columns = [place[i].alias(f"place{i}") for i in range(brokers.coordinates)]
     frames = [
-        rows.select(key.alias("key"), home.alias("home"), *columns),
+        rows.select(key.alias("key"), home.alias("home"), freedom.alias("freedom"), *columns),
         *memberships.keyed(salts),
     ]
     most = min(MAX_CHANNELS, MAX_CENSUS // count)
@@ -124,6 +137,7 @@ def read_problem(
         blocks,
         demand,
         capacity,
+        left,
     )
 
 

@@ -13,10 +13,13 @@ from pyspark.sql.types import DataType, DoubleType, LongType
 from pubsub_spark.cost_overlay.brokers import Brokers
 from pubsub_spark.cost_overlay.plan import CostPlan, CostSummary
 from pubsub_spark.cost_overlay.problem import Problem
+from pubsub_spark.plans.plan import Tables
+from pubsub_spark.plans.revising import UNMOVED, Moved
 from pubsub_spark.plans.summary import gap
 from pubsub_spark.runtime.blocks import Blocks
 from pubsub_spark.runtime.snapshots import Workspace
 from pubsub_spark.runtime.transfer import from_arrow, from_rows
+from pubsub_spark.tables import current
 from pubsub_udfs import passes
 from pubsub_udfs.arrays import Flags, Floats, Ints
 from pubsub_udfs.cost_overlay import block, presence, routes
@@ -34,6 +37,7 @@ class Solution(NamedTuple):
 
     blocks: Blocks[Block]  # with each user's broker
     lower_bound: float | None = None
+    moved: Moved = UNMOVED
 
 
 def score(problem: Problem, solution: Solution, method: str) -> CostPlan:
@@ -56,12 +60,14 @@ def score(problem: Problem, solution: Solution, method: str) -> CostPlan:
     violations = {kind: count for kind, count in counts.items() if count}
 
     seated = _seated(problem, seats)
-    tables = {
+    changes = _changes(problem, seated)
+    tables: Tables = {
         "assignments": seated.select(
             *problem.users.own_columns(), F.col("id").alias(f"{problem.prefix}broker")
         ),
         "links": _links(run.spark, brokers, traffic),
         "loads": _loads(run.spark, brokers, users, load, utilization),
+        "changes": changes,
         "problems": _problems(problem, seated, over),
         "brokers": from_rows(run.spark, [(own,) for own in brokers.ids], id=brokers.id_type),
     }
@@ -75,23 +81,34 @@ def score(problem: Problem, solution: Solution, method: str) -> CostPlan:
         gap=None if violations else gap(cost, bound),
         violations=violations,
         stopped_early=run.stopped_early,
+        moves=solution.moved.moves,
+        gain=solution.moved.gain,
         cost=cost,
         access_cost=access,
         core_cost=traffic.cost,
         peak_utilization=float(utilization.max()),
         seconds=run.seconds,
     )
-    workspace = run.workspace.hand_over([seated])
-    list_routes = partial(
+    workspace = run.workspace.hand_over([seated, changes])
+    tables["routes"] = partial(
         _routes, workspace, brokers, traffic.core, where, channels.names, channels.type
     )
-    return CostPlan(summary, tables, workspace, {"routes": list_routes})
+    options = {"id_column": problem.users.position("id"), "broker_column": len(problem.users.names)}
+    return CostPlan(summary, tables, workspace, options)
+
+
+def _changes(problem: Problem, seated: DataFrame) -> DataFrame:
+    own, after = problem.users.raw("id").alias("id"), F.col("id").alias("after")
+    if problem.left is None:
+        return current.no_changes(seated.select(own, after))
+    rows = seated.select(own, "before", after, "moved", "forced")
+    return problem.run.workspace.snapshot(current.changes(rows, problem.left))
 
 
 def _seated(problem: Problem, seats: Blocks[Seats]) -> DataFrame:
     """A snapshot of the users, with the columns of `block.Seats` and their broker's `id`."""
     rows = seats.rows(passes.unchanged, Seats, block.SEATS_SCHEMA)
-    joined = problem.users.frame.withColumn("key", problem.key).join(rows, "key")
+    joined = problem.users.frame.drop("home").withColumn("key", problem.key).join(rows, "key")
     names = problem.brokers.numbered(problem.run.spark).toDF("home", "id")
     return problem.run.workspace.snapshot(joined.join(names, "home", "left").drop("key"))
 

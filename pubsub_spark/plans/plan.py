@@ -1,14 +1,20 @@
 """What every planner returns."""
 
+import os
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
-from typing import ClassVar
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field
+from typing import Any, ClassVar, TypeAlias
 
 from pyspark.sql import DataFrame
 
-from pubsub_spark.errors import PubSubError
+from pubsub_spark.errors import InputError, PubSubError
+from pubsub_spark.plans import storage
 from pubsub_spark.plans.summary import Summary
 from pubsub_spark.runtime.snapshots import Workspace
+
+# A function stands for a table that is made on first use.
+Tables: TypeAlias = dict[str, DataFrame | Callable[[], DataFrame]]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -17,10 +23,12 @@ class Plan(ABC):
 
     problem: ClassVar[str]
     objective: ClassVar[str]  # the field of the summary that the planner minimises
+    summary_type: ClassVar[type[Summary]]
 
     summary: Summary
-    _tables: dict[str, DataFrame] = field(repr=False)
-    _workspace: Workspace = field(repr=False)
+    _tables: Tables
+    _workspace: Workspace
+    _options: dict[str, Any] = field(default_factory=dict)  # ready for JSON
 
     @property
     def problems(self) -> DataFrame:
@@ -28,9 +36,32 @@ class Plan(ABC):
         return self._table("problems")
 
     @property
+    def changes(self) -> DataFrame:
+        """One row for each move from the `current` plan: its key, `before`, `after`, and a
+        `reason`, which is "arrived", "left", "forced" or "improved". Without one it is empty."""
+        return self._table("changes")
+
+    @property
     @abstractmethod
     def unit(self) -> str:
         """What the objective is measured in."""
+
+    def save(self, path: str | os.PathLike[str], overwrite: bool = False) -> None:
+        """Write the plan to a directory that Spark can write, for `pubsub.load`.
+
+        A save that is interrupted leaves the earlier plan whole, and a plan may be saved over
+        its own source. Only one job may save to a path at a time.
+
+        Raises:
+            InputError: There is a plan there, and not `overwrite`; or that one cannot be read.
+        """
+        if not isinstance(overwrite, bool):
+            raise InputError(f"overwrite must be True or False, not {overwrite!r}.")
+        tables = {name: self._table(name) for name in {"problems", *self._tables}}
+        stored = storage.Stored(
+            self.problem, asdict(self.summary), self._options, dict(sorted(tables.items()))
+        )
+        storage.save(self._workspace.spark, path, stored, overwrite)
 
     def unpersist(self) -> None:
         """Release the plan's tables, in Spark's storage or in `scratch`. The summary stays."""
@@ -40,7 +71,9 @@ class Plan(ABC):
     def _table(self, name: str) -> DataFrame:
         if name not in self._tables:
             raise PubSubError(f"This plan's {name} table was released by unpersist().")
-        return self._tables[name]
+        table = self._tables[name]
+        made = self._tables[name] = table() if callable(table) else table
+        return made
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}\n  " + str(self.summary).replace("\n", "\n  ")

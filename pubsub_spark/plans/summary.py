@@ -14,6 +14,8 @@ class Summary:
         gap: The objective divided by `lower_bound`, less one; or None.
         violations: How many offenders there are of each kind of broken constraint.
         stopped_early: Whether `time_limit` cut the search short.
+        moves: With a `current` plan, how many optional moves were made.
+        gain: And the part of the objective that the best such moves save, made or not.
     """
 
     method: str
@@ -22,6 +24,8 @@ class Summary:
     gap: float | None = None
     violations: dict[str, int]
     stopped_early: bool
+    moves: int | None = None
+    gain: float | None = None
 
     def __str__(self) -> str:
         values = {field.name: getattr(self, field.name) for field in fields(self)}

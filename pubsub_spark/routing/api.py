@@ -5,7 +5,8 @@ import sys
 from typing import Any
 
 from pubsub_spark.graph import frames
-from pubsub_spark.routing import methods
+from pubsub_spark.plans import revising
+from pubsub_spark.routing import methods, revision
 from pubsub_spark.routing.deployed import read_deployed
 from pubsub_spark.routing.plan import RoutingPlan
 from pubsub_spark.routing.problem import read_problem
@@ -33,6 +34,9 @@ def build_routing_trees(
     *,
     matches: Frame | None = None,
     max_trees: int | None = None,
+    current: RoutingPlan | None = None,
+    max_moves: int | None = None,
+    min_gain: float = 0.0,
     columns: Renames | None = None,
     method: str = "auto",
     seed: int = 0,
@@ -55,6 +59,12 @@ def build_routing_trees(
         documents: `id`, `broker`, `keywords`, `[size]`: a sample of what is published, and where.
         matches: `document`, `subscription`. It replaces the rule that they share a keyword.
         max_trees: The most trees. By default there is no limit, though `auto` makes at most 128.
+        current: The plan in use. A new subscription joins the tree to whose cost it adds least,
+            and trees are mended where the network has changed. The method's own plan replaces
+            that only within the next two limits. The other tables stay whole.
+        max_moves: The most subscriptions that change tree and links that trees gain or lose,
+            besides those that are forced. If its own plan needs more, `auto` makes just so many.
+        min_gain: The fraction of the cost that those must save together, or none is made.
         columns: Our column names mapped to yours: `{"documents": {"size": "bytes"}}`.
         method: "auto"; the paper's "single", "cost_merge", "overlap" or "hybrid"; or its
             baselines "shortest_path", "spanning_tree" or "semcast".
@@ -81,6 +91,7 @@ def build_routing_trees(
     most = (
         sys.maxsize if max_trees is None else options.whole_number("max_trees", max_trees, least=1)
     )
+    terms = revising.read_terms(current, RoutingPlan, max_moves, min_gain)
     given = {
         "links": frames.edges_of(links, loops=True),
         "subscriptions": subscriptions,
@@ -91,6 +102,9 @@ def build_routing_trees(
         spark, seed=seed, effort=effort, time_limit=time_limit, progress=progress, scratch=scratch
     ) as run:
         problem = read_problem(tables, run)
+        if terms and current:
+            solution, changed, moved = revision.solve(problem, solve, most, terms, current)
+            return score(problem, solution, method, changed, moved)
         solution = solve(problem, most) if problem.subscriptions.rows else methods.nothing(problem)
         return score(problem, solution, method, tables_of(problem, solution))
 

@@ -62,10 +62,15 @@ def read_deployed(problem: Problem, tables: Mapping[str, Table]) -> tuple[Soluti
     return Solution(groups, forests), Given(named, shown, problems, broken)
 
 
-def _links(brokers: Named, rows: pa.Table) -> Ints:
+def find_links(brokers: Named, rows: pa.Table) -> Ints:
+    """The link between each `src` and `dst`, or -1."""
     ends = np.sort([brokers.numbers(rows[end]) for end in ("src", "dst")], axis=0)
     width = np.array([brokers.network.vertices + 1, 1])
-    links = pd.Index(brokers.network.ends @ width).get_indexer(pd.Index(width @ ends))
+    return pd.Index(brokers.network.ends @ width).get_indexer(pd.Index(width @ ends))
+
+
+def _links(brokers: Named, rows: pa.Table) -> Ints:
+    links = find_links(brokers, rows)
     if len(bad := rows.filter(links < 0)):
         shown = list(zip(bad["src"].to_pylist(), bad["dst"].to_pylist(), strict=True))
         raise InputError(

@@ -11,8 +11,9 @@ from pubsub_spark.routing.problem import Problem
 from pubsub_spark.runtime.blocks import Blocks
 from pubsub_udfs.arrays import Ints, offsets
 from pubsub_udfs.graph.network import Sets
+from pubsub_udfs.passes import Count
 from pubsub_udfs.routing import tally
-from pubsub_udfs.routing.tally import Block, Count, Ideal, Links, Traffic
+from pubsub_udfs.routing.tally import Block, Ideal, Links, Traffic
 
 # In one block: the terms of its documents, and the places that want them.
 BLOCK_TERMS, _BLOCK_PLACES = 30_000, 6_000_000

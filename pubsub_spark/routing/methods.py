@@ -21,6 +21,7 @@ from pubsub_udfs.routing.paper import semcast as channels
 from pubsub_udfs.routing.paper.clusters import Cluster, Pricer, Tick
 from pubsub_udfs.routing.search import schedule
 from pubsub_udfs.routing.tally import Ideal
+from pubsub_udfs.routing.wants import Wants
 
 # The most different subscriptions: where all pairs are compared, and where they are priced.
 MAX_COMPARED, MAX_PRICED = 10_000, 2_000
@@ -39,17 +40,26 @@ class Solution(NamedTuple):
 
 def auto(problem: Problem, most: int) -> Solution:
     run, found = problem.run, units.bounded(problem)
-    size = len(found.wants.network.cost) + len(found.wants.corpus.terms.items)
-    work = run.effort * _FULL_WORK * min(1, max(_LEAST_WORK, size / _FULL_SIZE))
     with ThreadPoolExecutor(2) as threads:
         tick = partial(_show, problem, "searching")
         routes = schedule.solve(
             found.wants,
             schedule.Settings(
-                most, problem.keywords, work, run.seed, threads.map, run.out_of_time, tick
+                most,
+                problem.keywords,
+                work(problem, found.wants),
+                run.seed,
+                threads.map,
+                run.out_of_time,
+                tick,
             ),
         )
     return Solution(found.groups(problem, routes), routes.trees)
+
+
+def work(problem: Problem, wants: Wants) -> float:
+    size = len(wants.network.cost) + len(wants.corpus.terms.items)
+    return problem.run.effort * _FULL_WORK * min(1, max(_LEAST_WORK, size / _FULL_SIZE))
 
 
 def single(problem: Problem, most: int) -> Solution:

@@ -29,12 +29,12 @@ class RoutingSummary(Summary):
     unfiltered_cost: float | None = None
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class RoutingPlan(Plan):
     """Groups of subscriptions, and the tree along which each group's documents travel."""
 
     problem = "routing trees"
     objective = "cost"
+    summary_type = RoutingSummary
     summary: RoutingSummary
 
     @property
@@ -46,6 +46,12 @@ class RoutingPlan(Plan):
     def trees(self) -> DataFrame:
         """`tree`, `src`, `dst`: undirected. Each spans every broker, since any may publish."""
         return self._table("trees")
+
+    @property
+    def tree_changes(self) -> DataFrame:
+        """`tree`, `src`, `dst`, `before`, `after`, `reason`: each link that a tree of the `current`
+        plan gains or loses, with its ends as text. `changes` has the subscriptions."""
+        return self._table("tree_changes")
 
     @property
     def graph(self) -> Any:

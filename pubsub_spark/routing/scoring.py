@@ -8,12 +8,15 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from pubsub_spark.plans.plan import Tables
+from pubsub_spark.plans.revising import UNMOVED, Moved
 from pubsub_spark.plans.summary import gap
 from pubsub_spark.routing.matching import Matched
 from pubsub_spark.routing.methods import Solution
 from pubsub_spark.routing.plan import RoutingPlan, RoutingSummary
 from pubsub_spark.routing.problem import Problem
 from pubsub_spark.runtime.transfer import from_arrow
+from pubsub_spark.tables import current
 
 
 class Given(NamedTuple):
@@ -23,6 +26,8 @@ class Given(NamedTuple):
     trees: DataFrame  # tree, src, dst
     problems: DataFrame  # kind, id, tree
     violations: dict[str, int]
+    changes: DataFrame | None = None
+    tree_changes: DataFrame | None = None
 
 
 def tables_of(problem: Problem, solution: Solution) -> Given:
@@ -35,7 +40,9 @@ def tables_of(problem: Problem, solution: Solution) -> Given:
     )
 
 
-def score(problem: Problem, solution: Solution, method: str, given: Given) -> RoutingPlan:
+def score(
+    problem: Problem, solution: Solution, method: str, given: Given, moved: Moved = UNMOVED
+) -> RoutingPlan:
     run, bounded = problem.run, method in ("auto", "evaluated")
     run.progress.update("scoring", 0.85)
     matched = solution.matched or Matched(problem, solution.groups)
@@ -53,13 +60,29 @@ def score(problem: Problem, solution: Solution, method: str, given: Given) -> Ro
         gap=gap(traffic.cost, bound) if bounded and not given.violations else None,
         violations=given.violations,
         stopped_early=run.stopped_early,
+        moves=moved.moves,
+        gain=moved.gain,
         cost=traffic.cost,
-        trees=len(solution.trees),
+        trees=sum(map(bool, map(len, solution.trees))) or len(solution.trees),
         duplicates=traffic.duplicates,
         per_document_cost=ideal.cost,
         unfiltered_cost=solution.unfiltered_cost,
         seconds=run.seconds,
     )
     brokers = from_arrow(run.spark, pa.table({"id": problem.brokers.ids}))
-    tables = {"groups": groups, "trees": given.trees, "problems": problems, "brokers": brokers}
-    return RoutingPlan(summary, tables, run.workspace.hand_over([groups, problems]))
+    changes = current.no_changes(groups) if given.changes is None else given.changes
+    flags = {"before": F.lit(True), "after": F.lit(True), "reason": F.lit("")}
+    none = given.trees.limit(0).select(
+        "tree", *(F.col(end).cast("string") for end in ("src", "dst"))
+    )
+    tables: Tables = {
+        "groups": groups,
+        "trees": given.trees,
+        "brokers": brokers,
+        "problems": problems,
+        "changes": changes,
+        "tree_changes": none.withColumns(flags)
+        if given.tree_changes is None
+        else given.tree_changes,
+    }
+    return RoutingPlan(summary, tables, run.workspace.hand_over([groups, problems, changes]))

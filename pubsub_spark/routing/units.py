@@ -62,6 +62,16 @@ def bounded(problem: Problem) -> Units:
     return Units(_collect(problem, pairs, sample), key)
 
 
+def given(problem: Problem, rows: DataFrame) -> Wants:
+    """For subscriptions that have their `unit`, with as many of their terms as fit."""
+    documents, pairs = problem.documents, _exploded(rows).distinct()
+    if problem.subscriptions.terms > UNIT_TERMS:
+        pairs = pairs.where(_sampled("term", pairs.count(), UNIT_TERMS))
+    return _collect(
+        problem, pairs, documents.frame.where(_sampled("key", documents.terms, DOCUMENT_TERMS))
+    )
+
+
 def _unit() -> Column:
     return F.xxhash64("broker", "terms")
 

@@ -1,18 +1,14 @@
 """The one place where a frame is materialised, so that it stays fixed and its lineage ends."""
 
-import contextlib
 import os
-import shutil
 import uuid
 from functools import cached_property
-from pathlib import Path
 
 from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame, SparkSession
-from pyspark.sql import functions as F
-from pyspark.sql.types import NullType
 
 from pubsub_spark.errors import InputError, LimitError
+from pubsub_spark.runtime import parquet
 from pubsub_spark.runtime.transfer import reads_arrow
 
 DRIVER_SNAPSHOT_ROWS = 200_000
@@ -42,13 +38,20 @@ class Workspace:
         heir._files = self._take(frames)
         return heir
 
+    def hand_over_all(self) -> "Workspace":
+        return self.hand_over([frame for _, frame in self._files if frame is not None])
+
+    def takes(self, rows: int) -> bool:
+        """Whether a snapshot of that size is possible."""
+        return self._scratch is not None or self._can_checkpoint or rows <= DRIVER_SNAPSHOT_ROWS
+
     def release(self, frame: DataFrame) -> None:
         for path, _ in self._take([frame]):
-            self._delete(path)
+            parquet.delete(self.spark, path)
 
     def close(self) -> None:
         while self._files:
-            self._delete(self._files.pop()[0])
+            parquet.delete(self.spark, self._files.pop()[0])
 
     def _take(self, frames: list[DataFrame]) -> list[tuple[str, DataFrame | None]]:
         wanted = {id(frame) for frame in frames}
@@ -66,19 +69,16 @@ class Workspace:
 
     def _through_files(self, frame: DataFrame) -> DataFrame:
         path = f"{self._scratch}/pubsub-{uuid.uuid4().hex}"
-        untyped = [f.name for f in frame.schema if isinstance(f.dataType, NullType)]
-        stored = frame.drop(*untyped)  # Parquet has no type for them
         self._check_writable(path)
         self._files.append((path, None))
         try:
-            stored.write.mode("overwrite").parquet(path)
+            parquet.write(frame, path)
         except AnalysisException as error:
             raise InputError(
                 f"scratch holds tables as Parquet, which refused a column's type. Cast or drop "
                 f"that column. _0 is a table's first: {error}"
             ) from error
-        copy = self.spark.read.schema(stored.schema).parquet(path)
-        copy = copy.select(*[F.lit(None).alias(c) if c in untyped else c for c in frame.columns])
+        copy = parquet.read(self.spark, path, frame.schema)
         self._files[-1] = (path, copy)
         return copy
 
@@ -102,13 +102,3 @@ class Workspace:
                 f"{DRIVER_SNAPSHOT_ROWS:,} rows. Pass scratch=, a directory that Spark can write."
             )
         return self.spark.createDataFrame(rows, frame.schema)
-
-    def _delete(self, path: str) -> None:
-        local = Path(path.removeprefix("file:"))
-        if local.is_dir():
-            shutil.rmtree(local, ignore_errors=True)
-            return
-        # The DataFrame API cannot delete, but it can overwrite with nothing. A failure here
-        # must not hide the error that is being cleaned up after.
-        with contextlib.suppress(Exception):
-            self.spark.range(0, numPartitions=1).write.mode("overwrite").parquet(path)

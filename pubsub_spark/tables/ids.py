@@ -5,6 +5,7 @@ import itertools
 import numpy as np
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
+from pyspark.sql.types import DataType, IntegralType, LongType, NullType, StringType
 
 from pubsub_spark.errors import SHOWN, InputError, plural, some
 from pubsub_spark.tables.table import Table
@@ -12,6 +13,14 @@ from pubsub_spark.tables.table import Table
 
 def key(text: Column, *salts: int) -> Column:
     return F.xxhash64(F.lit(",".join(map(str, salts))), text)
+
+
+def common_type(kinds: list[DataType]) -> DataType:
+    """Their own if they agree, or else as wide as needed."""
+    known = [kind for kind in kinds if not isinstance(kind, NullType)]
+    if len(set(known)) == 1:
+        return known[0]
+    return LongType() if known and all(isinstance(k, IntegralType) for k in known) else StringType()
 
 
 def among(key: Column, keys: list[np.ndarray]) -> Column:

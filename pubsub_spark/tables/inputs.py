@@ -18,7 +18,11 @@ Renames: TypeAlias = Mapping[str, Mapping[str, str]]
 
 
 def open_tables(
-    required: Mapping[str, Any], optional: Mapping[str, Any], columns: Renames | None
+    required: Mapping[str, Any],
+    optional: Mapping[str, Any],
+    columns: Renames | None,
+    *,
+    streams: bool = False,
 ) -> tuple[SparkSession, dict[str, Table]]:
     frames = {**required, **{name: f for name, f in optional.items() if f is not None}}
     for name, frame in frames.items():
@@ -26,7 +30,7 @@ def open_tables(
             raise InputError(
                 f"{name} must be a Spark or pandas DataFrame, not {type(frame).__name__}."
             )
-        if _on_spark(frame) and frame.isStreaming:
+        if _on_spark(frame) and frame.isStreaming and not streams:
             raise InputError(
                 f"{name} is a streaming DataFrame, but a plan needs the whole table. "
                 "Read it with spark.read, or plan inside foreachBatch."

@@ -38,7 +38,7 @@ class Table:
         self.frame = frame.toDF(*[f"_{i}" for i in range(len(self.names))])
         self.checks: list[Check] = []
         self.label: Column | None = None
-        self._renames = {_plain(ours): theirs for ours, theirs in renames.items()}
+        self.renames = {_plain(ours): theirs for ours, theirs in renames.items()}
 
     def fixed(self, workspace: Workspace) -> "Table":
         """The same table on a snapshot, for input that is read more than once."""
@@ -60,7 +60,7 @@ class Table:
     def accept_renames(self, readable: Iterable[str]) -> None:
         """Refuse a `columns=` entry that would have no effect."""
         known = list(readable)
-        for ours in self._renames:
+        for ours in self.renames:
             if ours not in map(_plain, known):
                 raise InputError(
                     f"columns: {self.name} has no column that we call {ours!r}. "
@@ -84,7 +84,7 @@ class Table:
         found = self._find(ours)
         if found is None:
             raise InputError(
-                f"{self.name} has no column {self._renames.get(_plain(ours), ours)!r}. "
+                f"{self.name} has no column {self.renames.get(_plain(ours), ours)!r}. "
                 f"It has {some(self.names, shown=40) or 'none'}. Rename one, or pass "
                 f"columns={{{self.name!r}: {{{ours!r}: <its name>}}}}."
             )
@@ -239,7 +239,7 @@ class Table:
         return F.expr(f"try_cast(_{self.position(ours)} as {kind})")
 
     def _find(self, ours: str) -> int | None:
-        renamed = self._renames.get(_plain(ours))
+        renamed = self.renames.get(_plain(ours))
         for wanted in [ours, *_ALIASES.get(ours, ())] if renamed is None else [renamed]:
             found = [i for i, name in enumerate(self.names) if name == wanted]
             found = found or [

@@ -9,6 +9,7 @@ from pyspark.sql import DataFrame
 
 from pubsub_spark.errors import InputError, some
 from pubsub_spark.graph import frames
+from pubsub_spark.plans import revising
 from pubsub_spark.runtime import options
 from pubsub_spark.runtime.run import Run
 from pubsub_spark.tables.inputs import Frame, Renames, open_tables
@@ -20,6 +21,7 @@ from pubsub_spark.topics import (
     deployed,
     firewalls,
     members,
+    revision,
     wildcards,
 )
 from pubsub_spark.topics.plan import TopicPlan
@@ -52,6 +54,9 @@ def build_topic_overlay(
     publications: Frame | None = None,
     allowed_links: Frame | Any | None = None,
     topic_syntax: str | None = None,
+    current: TopicPlan | None = None,
+    max_moves: int | None = None,
+    min_gain: float = 0.0,
     columns: Renames | None = None,
     method: str = "auto",
     bulk_threshold: int | None = None,
@@ -78,6 +83,10 @@ def build_topic_overlay(
             they cut apart goes through as few other nodes as we can find: `plan.relays`.
         topic_syntax: "mqtt" or "nats", to expand wildcards over the topics that the tables name;
             or "literal", to take them as text.
+        current: The plan in use. Its links stay unless they must go, or within the next two
+            limits. The other tables stay whole. `plan.changes` lists the links that change.
+        max_moves: The most links to add or drop, besides those that are forced.
+        min_gain: The fraction of the largest degree that those must save, or none is made.
         columns: Our column names mapped to yours: `{"subscriptions": {"node": "host"}}`.
         method: "auto", or one of the paper's: "greedy", "divide", "representatives",
             "fewest_links" or "ring_per_topic".
@@ -113,6 +122,10 @@ def build_topic_overlay(
         able = [name for name, own in METHODS.items() if own.restricts]
         raise InputError(f"method={method!r} cannot keep to allowed_links. Use {some(able)}.")
     solve = partial(chosen.solve, chosen=division) if chosen.takes else chosen.solve
+    terms = revising.read_terms(current, TopicPlan, max_moves, min_gain)
+    if terms and current:
+        revising.refuse_method(method)
+        solve = partial(revision.solve, terms=terms, current=current)
     topics = wildcards.choose(topic_syntax)
     optional = {"publications": publications, "allowed_links": frames.edges_of(allowed_links)}
     spark, tables = open_tables({"subscriptions": subscriptions}, optional, columns)
@@ -122,8 +135,9 @@ def build_topic_overlay(
         read = members.read(tables, topics, run)
         problem = Problem(run, read.members)
         if read.allowed is not None:
-            problem = firewalls.restricted(run, read.members, read.allowed)
-        if problem.members.rows:
+            before = revision.relays_of(read.members, current) if current else None
+            problem = firewalls.restricted(run, read.members, read.allowed, before=before)
+        if problem.members.rows or terms:
             return score(problem, solve(problem), method)
         nothing = problem.members.pairs.toDF("a", "b")
         return score(problem, Solution(nothing, 0 if method == "auto" else None), method)

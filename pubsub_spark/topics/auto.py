@@ -31,7 +31,7 @@ def solve(problem: Problem) -> Solution:
     if problem.members.rows > reading.DRIVER_ROWS and problem.firewall is None:
         return _in_partitions(problem)
     run, interests = problem.run, problem.whole.interests
-    scale = run.effort * min(1, max(_LEAST_WORK, len(interests.node) / _FULL_ROWS))
+    scale = _scale(problem)
     rounds = math.ceil(_ROUNDS * max(scale, math.sqrt(scale)))
     with ThreadPoolExecutor(2) as threads:
         floor, first = threads.submit(lower_bound, problem), []
@@ -47,6 +47,15 @@ def solve(problem: Problem) -> Solution:
             search.run_round(_FULL_WORK * scale / rounds, number / rounds, threads.map)
             run.progress.update("searching", 0.3 + 0.6 * number / rounds, search.degree)
     return Solution(problem.as_frame(search.links), floor.result())
+
+
+def whole_work(problem: Problem) -> float:
+    """Of each lane in a search on the driver."""
+    return _FULL_WORK * _scale(problem)
+
+
+def _scale(problem: Problem) -> float:
+    return problem.run.effort * min(1, max(_LEAST_WORK, problem.members.rows / _FULL_ROWS))
 
 
 def _in_partitions(problem: Problem) -> Solution:

@@ -21,9 +21,16 @@ _WORK, _WORK_PER_TOPIC = 2e9, 3e6
 
 
 def restricted(
-    run: Run, members: Members, allowed: DataFrame, given: DataFrame | None = None
+    run: Run,
+    members: Members,
+    allowed: DataFrame,
+    given: DataFrame | None = None,
+    before: DataFrame | None = None,
 ) -> Problem:
-    """With the fewest relays that are allowed or, to evaluate some links, that are `given`."""
+    """With the fewest relays that are allowed or, to evaluate some links, that are `given`.
+
+    The relays from `before`, as node and topic, stay where no fewer are found.
+    """
     if members.rows > MAX_ROWS:
         raise LimitError(
             f"There are {members.rows:,} subscriptions and publications, and with allowed_links "
@@ -40,7 +47,8 @@ def restricted(
         raise _no_path(members, reach, np.flatnonzero(stranded))
     topics = np.flatnonzero(cut & ~paths.stranded())
     work = run.effort * min(_WORK_PER_TOPIC, _WORK / max(1, len(topics)))
-    node, topic = paths.relays(topics, lambda: 0 if run.out_of_time() else work)
+    old = None if before is None else collect_numbers(before, MAX_ROWS, "relays").to_numpy(np.int64)
+    node, topic = paths.relays(topics, lambda: 0 if run.out_of_time() else work, old)
     frame = from_arrow(run.spark, pa.table({"node": node, "topic": topic}))
     whole = relays.restricted(keyed, node, topic, links)
     firewall = Firewall(whole, relays.without(keyed, cut), reach.forced_degree(cut))

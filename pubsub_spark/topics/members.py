@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
-from pyspark.sql.types import DataType, IntegralType, LongType, NullType, StringType
+from pyspark.sql.types import DataType, StringType
 
 from pubsub_spark.runtime.run import Run
 from pubsub_spark.runtime.transfer import stacked
@@ -89,8 +89,8 @@ def read(tables: dict[str, Table], topics: Topics, run: Run) -> Read:
     """Every table but plain `links`, which may name no new node."""
     run.progress.update("reading", 0.0)
     own = {name: t for name, t in tables.items() if name != "links" or has_bridges(tables)}
-    node = _common_type([t.type(c) for n, t in own.items() for c in _node_columns(n)])
-    topic = _common_type([t.type("topic") for n, t in own.items() if n != "allowed_links"])
+    node = ids.common_type([t.type(c) for n, t in own.items() for c in _node_columns(n)])
+    topic = ids.common_type([t.type("topic") for n, t in own.items() if n != "allowed_links"])
     snapshots, frames, counts = [], {}, {}
     for name, table in own.items():
         snapshot, frames[name], counts[name] = _checked(table, topics, node, topic, run)
@@ -132,14 +132,6 @@ def read(tables: dict[str, Table], topics: Topics, run: Run) -> Read:
 
 def _node_columns(table: str) -> tuple[str, ...]:
     return ("node",) if table in _ROLES else ("src", "dst")
-
-
-def _common_type(kinds: list[DataType]) -> DataType:
-    """Their own if they agree, or else as wide as needed."""
-    known = [kind for kind in kinds if not isinstance(kind, NullType)]
-    if len(set(known)) == 1:
-        return known[0]
-    return LongType() if known and all(isinstance(k, IntegralType) for k in known) else StringType()
 
 
 def _checked(

@@ -1,6 +1,6 @@
 """The result of building or evaluating a topic overlay."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from pyspark.sql import DataFrame
@@ -10,8 +10,6 @@ from pubsub_spark.graph import frames
 from pubsub_spark.plans.plan import Plan
 from pubsub_spark.plans.summary import Summary
 from pubsub_spark.tables.table import Table
-from pubsub_spark.topics import connectivity
-from pubsub_spark.topics.members import Members
 from pubsub_udfs.topics.audit import PUBLISHES, RELAYS, SUBSCRIBES
 
 
@@ -39,44 +37,35 @@ class TopicSummary(Summary):
     potential_neighbor_ratio: float | None = None
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class TopicPlan(Plan):
     """Links among nodes, by which each topic's subscribers reach each other."""
 
     problem = "topic overlay"
     objective = "max_degree"
     summary: TopicSummary
-    _members: list[Members] = field(repr=False)  # emptied by `unpersist`
+    summary_type = TopicSummary
 
     @property
     def links(self) -> DataFrame:
         """`src`, `dst`: undirected, each once. They have cycles, so forward along `routes`."""
-        return self._table("links").select("src", "dst")
+        return self._table("links")
 
     @property
     def routes(self) -> DataFrame:
         """`topic`, `src`, `dst`: a shallow tree of links for each topic, made on first use."""
-        if "routes" not in self._tables:
-            links = self._table("links")
-            found = connectivity.routes(self._members[0], links)
-            self._tables["routes"] = self._workspace.snapshot(found)
-        return self._tables["routes"]
+        return self._table("routes")
 
     @property
     def members(self) -> DataFrame:
         """`topic`, `node`, `subscribes`, `publishes`, with wildcards expanded."""
         flags = (F.col("role").bitwiseAND(role) > 0 for role in (SUBSCRIBES, PUBLISHES))
-        found = self._roles().where(F.col("role") != RELAYS).select("topic", "node", *flags)
+        found = self._table("roles").where(F.col("role") != RELAYS).select("topic", "node", *flags)
         return found.toDF("topic", "node", "subscribes", "publishes")
 
     @property
     def relays(self) -> DataFrame:
         """`topic`, `node`: those that carry a topic which they neither want nor publish."""
-        return self._roles().where(F.col("role") == RELAYS).drop("role")
-
-    def _roles(self) -> DataFrame:
-        self._table("links")  # which says so if the plan was released
-        return self._members[0].named()
+        return self._table("roles").where(F.col("role") == RELAYS).drop("role")
 
     def _node_ids(self) -> dict[str, Any]:
         """Each node's id, by its text."""
@@ -91,7 +80,3 @@ class TopicPlan(Plan):
     @property
     def unit(self) -> str:
         return "links"
-
-    def unpersist(self) -> None:
-        self._members.clear()
-        super().unpersist()

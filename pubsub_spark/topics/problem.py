@@ -9,6 +9,7 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 
 from pubsub_spark.errors import refuse_method_past
+from pubsub_spark.plans.revising import UNMOVED, Moved
 from pubsub_spark.runtime.run import Run
 from pubsub_spark.runtime.transfer import collect_numbers, from_arrow
 from pubsub_spark.topics.members import Members
@@ -54,6 +55,8 @@ class Solution(NamedTuple):
     bulk_threshold: int | None = None
     partitions: int | None = None
     potential_neighbor_ratio: float | None = None
+    changes: DataFrame | None = None
+    moved: Moved = UNMOVED
 
 
 def collect_pairs(pairs: DataFrame, limit: int) -> Keyed:

@@ -6,8 +6,10 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import ArrayType, LongType, StringType
 
+from pubsub_spark.plans.plan import Tables
 from pubsub_spark.plans.summary import gap
 from pubsub_spark.runtime.transfer import from_rows
+from pubsub_spark.topics import connectivity
 from pubsub_spark.topics.deployed import named_links, undirected
 from pubsub_spark.topics.plan import TopicPlan, TopicSummary
 from pubsub_spark.topics.problem import Problem, Solution
@@ -33,6 +35,8 @@ def score(
         gap=gap(most, solution.lower_bound),
         violations=violations,
         stopped_early=run.stopped_early,
+        moves=solution.moved.moves,
+        gain=solution.moved.gain,
         max_degree=most,
         mean_degree=ends / max(1, count),
         links=ends // 2,
@@ -43,13 +47,22 @@ def score(
         potential_neighbor_ratio=solution.potential_neighbor_ratio,
         seconds=run.seconds,
     )
-    tables = {
-        "links": links,
-        "problems": problems,
+    changes = solution.changes
+    if changes is None:
+        none = links.limit(0).select("src", "dst")
+        changes = none.withColumns(
+            {"before": F.lit(True), "after": F.lit(True), "reason": F.lit("")}
+        )
+    kept = run.workspace.hand_over([links, problems, changes, *members.snapshots])
+    tables: Tables = {
+        "links": links.select("src", "dst"),
+        "routes": lambda: kept.snapshot(connectivity.routes(members, links)),
+        "roles": members.named,
         "nodes": nodes.select(F.col("name").alias("id")),
+        "problems": problems,
+        "changes": changes,
     }
-    kept = run.workspace.hand_over([links, problems, *members.snapshots])
-    return TopicPlan(summary, tables, kept, [members])
+    return TopicPlan(summary, tables, kept)
 
 
 def _problems(problem: Problem, found: Sequence[DataFrame]) -> tuple[DataFrame, dict[str, int]]:

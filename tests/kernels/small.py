@@ -102,7 +102,7 @@ def make(bounds, flags, parent, slots, factor, events=None, counts=None, price=N
         scale, _ = measure.from_events(events[:, :-1], events[:, -1])
     share = np.tile(np.r_[np.full(VALUES, 1 / VALUES), 0], categories)
     values, ends = Values(np.arange(categories + 1) * (VALUES + 1), share), boxes.to_bounds(bounds)
-    unread = dict.fromkeys(["place", "zone", "least", "limit"], np.zeros(rows))
+    unread = dict.fromkeys(["place", "zone", "least", "limit", "home", "freedom"], np.zeros(rows))
     block = Block(
         number=0,
         key=np.arange(rows),

@@ -70,9 +70,7 @@ def test_fitted_filters_hold_everything_and_are_nearly_always_the_best():
         whole = np.repeat([0.0, 1.0], block.interests.shape[1] // 2)
         none = Events(np.zeros((0, len(whole) - 2)), np.zeros((0, 1), int), np.zeros(0), 1.0)
         fitter = fitting.Fitter(case.tree, case.values, whole, none, 1e7, seed)
-        fitter.fit_leaves(
-            wants.of_block(case.values, case.tree, no_rects(case.tree, len(whole)), 1, block)
-        )
+        fitter.fit_leaves(wants.of_block(case.values, case.tree, fitter.cover, 1, block))
         fitter.fit_above()
         assert_valid(case.tree, fitter.cover, block)
         least = case._replace(block=block, capacity=case.capacity + 7).brute_force()

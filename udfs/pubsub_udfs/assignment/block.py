@@ -38,6 +38,8 @@ class Block(NamedTuple):
     limit: Floats  # the most latency allowed
     eligible: Bits
     leaf: Ints
+    home: np.ndarray  # in a re-plan, the leaf that it has now
+    freedom: np.ndarray  # and what it may do there
     first: Ints  # as in a `Demand`. The rest are for each interest.
     interests: Floats
     fine: Floats  # the same on the finest scale; no columns if that is no different

@@ -208,17 +208,3 @@ def shrink_to_children(filters: Filters, broker: int) -> bool:
         changed |= not boxes.inside(rects[slot], needed)
         boxes.copy(needed, rects[slot])
     return changed
-
-
-def slots_holding(tree: Tree, rects: Floats, held: Floats, broker: Ints) -> Ints:
-    """For each box, the first slot of the given broker that holds it, or -1."""
-    out = np.full(len(held), -1)
-    _slots_holding(tree.first_slot, rects, held, broker, out)
-    return out
-
-
-@kernel
-def _slots_holding(first_slot: Ints, rects: Floats, held: Floats, broker: Ints, out: Ints) -> None:
-    for i in range(len(out)):
-        if broker[i] >= 0:
-            out[i] = holding_slot(rects, held[i], first_slot[broker[i]], first_slot[broker[i] + 1])

@@ -20,6 +20,7 @@ class Flow(NamedTuple):
     room: Ints  # and how many more counted rows fit
     counted: Bits  # the rows that count towards load
     waiting: Bits  # the rows that no leaf has
+    home: Bits  # in a re-plan, for each leaf, the rows that would rather be there; else empty
     level: Ints  # after a failed `settle`, not UNREACHED for the full leaves in the way
     saved_held: Bits  # for `undo`
     saved_room: Ints
@@ -30,14 +31,18 @@ class Flow(NamedTuple):
     work: Ints  # one counter, of words read
 
 
-def make_flow(cover: Bits, capacity: Ints, counted: Flags) -> Flow:
+def make_flow(cover: Bits, capacity: Ints, counted: Flags, home: Ints | None = None) -> Flow:
     leaves, words = cover.shape
+    homes = np.zeros((0 if home is None else leaves, words), np.int64)
+    if home is not None:
+        _mark(home, homes)
     return Flow(
         cover=cover,
         held=np.zeros_like(cover),
         room=capacity.copy(),
         counted=bits.pack(counted),
         waiting=bits.pack(np.ones(len(counted), bool)),
+        home=homes,
         level=np.full(leaves, UNREACHED),
         saved_held=np.zeros_like(cover),
         saved_room=capacity.copy(),
@@ -47,6 +52,13 @@ def make_flow(cover: Bits, capacity: Ints, counted: Flags) -> Flow:
         path=np.zeros(leaves + 1, np.int64),
         work=np.zeros(1, np.int64),
     )
+
+
+@kernel
+def _mark(leaves: Ints, out: Bits) -> None:
+    for row, leaf in enumerate(leaves):
+        if leaf >= 0:
+            bits.add(out[leaf], row)
 
 
 @kernel
@@ -108,6 +120,44 @@ def evict_uncovered(flow: Flow, leaf: int) -> None:
         waiting[w] |= out
         freed += bits.popcount(out & counted[w])
     flow.room[leaf] += freed
+
+
+@helper
+def recall(flow: Flow, leaf: int) -> None:
+    """A leaf takes back those of its own rows that it covers, as far as it has room."""
+    back, room = flow.frontier, flow.room[leaf]
+    for w in range(len(back)):
+        back[w] = _first_members(
+            flow.home[leaf, w] & flow.cover[leaf, w] & ~flow.held[leaf, w], room
+        )
+        room -= bits.popcount(back[w])
+    flow.work[0] += len(back) // 2
+    if room == flow.room[leaf]:
+        return
+    _save(flow, leaf)
+    count = bits.occupied_words(back, flow.words)
+    for other in range(len(flow.room)):
+        if _meet(flow.held[other], back, flow.words, count):
+            _save(flow, other)
+            for w in flow.words[:count]:
+                flow.room[other] += bits.popcount(flow.held[other, w] & back[w])
+                flow.held[other, w] &= ~back[w]
+    for w in flow.words[:count]:
+        flow.held[leaf, w] |= back[w]
+        flow.waiting[w] &= ~back[w]
+    flow.room[leaf] = room
+    flow.work[0] += count * len(flow.room)
+
+
+@helper
+def net_moves(flow: Flow) -> int:
+    """How many more rows are away from home than at the last `commit`."""
+    moves = 0
+    for leaf in range(len(flow.home)):
+        home, before, now = flow.home[leaf], flow.saved_held[leaf], flow.held[leaf]
+        for w in range(len(home) * flow.saved[leaf]):
+            moves += bits.popcount(home[w] & before[w]) - bits.popcount(home[w] & now[w])
+    return moves
 
 
 @helper
@@ -271,20 +321,26 @@ def _augment(flow: Flow, end: int, amount: int) -> int:
     for step in range(depth + 1):
         _save(flow, path[step])
     for step in range(depth, -1, -1):
-        _shift(flow, flow.held[path[step - 1]] if step else flow.waiting, path[step], amount)
+        source, left = flow.held[path[step - 1]] if step else flow.waiting, amount
+        if step and len(flow.home):  # first those that are not at home
+            left = _shift(flow, source, path[step], left, flow.home[path[step - 1]], wide(-1))
+        if left:
+            _shift(flow, source, path[step], left, flow.counted, wide(0))
     flow.room[end] -= amount
     return amount
 
 
 @inlined
-def _shift(flow: Flow, source: Bits, leaf: int, amount: int) -> None:
+def _shift(flow: Flow, source: Bits, leaf: int, amount: int, among: Bits, flip: int) -> int:
+    """Rows that are `among` some or, if `flip` is -1, are not. Return how many are still due."""
     flow.work[0] += len(source) // 2
     for w in range(len(source)):
-        offered = source[w] & flow.cover[leaf, w] & flow.counted[w]
+        offered = source[w] & flow.cover[leaf, w] & flow.counted[w] & (among[w] ^ flip)
         if offered:
             taken = _first_members(offered, amount)
             source[w] ^= taken
             flow.held[leaf, w] |= taken
             amount -= bits.popcount(taken)
             if amount == 0:
-                return
+                break
+    return amount

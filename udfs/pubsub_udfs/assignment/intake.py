@@ -8,9 +8,10 @@ import pyarrow as pa
 
 from pubsub_udfs import bits
 from pubsub_udfs.arrays import Bits, Floats, Ints, offsets
-from pubsub_udfs.assignment.block import Block, Routes
+from pubsub_udfs.assignment.block import NO_LEAF, Block, Routes
 from pubsub_udfs.assignment.categories.sets import Values
 from pubsub_udfs.assignment.measure import Scale
+from pubsub_udfs.moves import LOOSE
 
 MAX_INTERESTS = 10_000  # of one subscriber
 SHOWN = 5
@@ -21,6 +22,7 @@ _TOLERANCE = 1e-10
 class Faults(NamedTuple):
     """Counts of rows that cannot be planned, and the keys of a few."""
 
+    loose: int  # no fault: in a re-plan, those that have no leaf
     repeated: int
     strangers: int  # interests of no subscriber
     unknown_site: int
@@ -39,7 +41,7 @@ def build(
     rows: pa.Table,
     interests: pa.Table | None = None,
 ) -> tuple[Block, Faults]:
-    """`rows` has key, leaf, max_latency (negative for none), and numbered place and zone.
+    """`rows` has key, leaf, freedom, max_latency (negative for none), and numbered place and zone.
 
     Numbered low and high are there too, or else in `interests` with a key and tag0.
     """
@@ -50,9 +52,15 @@ def build(
     else:
         interests, counts, strangers = _owned(key, interests)
     place, zone = _matrix(rows, "place", routes.last_hop.places.dtype), _matrix(rows, "zone")
-    least, limit, eligible = _eligibility(routes, place, zone, rows["max_latency"].to_numpy())
+    least, limit, eligible = eligibility(routes, place, zone, rows["max_latency"].to_numpy())
     bounds = _matrix(interests, "low", float), _matrix(interests, "high", float)
     fine = scale.finest.boxes(*bounds) if scale.values else np.zeros((len(interests), 0))
+    leaf, freedom = (rows[name].to_numpy().astype(np.int64) for name in ("leaf", "freedom"))
+    # In a re-plan, one that may no longer use its leaf has none.
+    stays = (freedom == LOOSE) | (
+        (eligible[np.arange(len(key)), leaf >> 6] >> (leaf & 63)) & 1 == 1
+    )
+    freedom[~stays] = LOOSE
     block = Block(
         number,
         key,
@@ -61,14 +69,20 @@ def build(
         least,
         limit,
         eligible,
-        rows["leaf"].to_numpy().astype(np.int64),
+        np.where(stays, leaf, NO_LEAF),
+        leaf.astype(np.int16),
+        freedom.astype(np.int8),
         offsets(counts),
         scale.boxes(*bounds),
         fine.astype(np.float32),
         values.numbers(bounds[0]),
         _matrix(interests, "tag"),
     )
-    found: list[int | Ints] = [int((key[1:] == key[:-1]).sum()), strangers]
+    found: list[int | Ints] = [
+        int((freedom == LOOSE).sum()),
+        int((key[1:] == key[:-1]).sum()),
+        strangers,
+    ]
     for bad in routes.last_hop.unknown(place), ~eligible.any(axis=1), counts > MAX_INTERESTS:
         found += [int(bad.sum()), key[bad][:SHOWN]]
     return block.take(np.argsort(-counts, kind="stable")), Faults._make(found)
@@ -94,7 +108,7 @@ def _matrix(rows: pa.Table, prefix: str, kind: type | np.dtype = np.int64) -> np
     return matrix
 
 
-def _eligibility(
+def eligibility(
     routes: Routes, place: np.ndarray, zone: Bits, max_latency: Floats
 ) -> tuple[Floats, Floats, Bits]:
     """The only place that decides which leaves a subscriber may use."""

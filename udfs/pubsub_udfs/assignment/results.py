@@ -8,9 +8,11 @@ from pubsub_udfs.arrays import Flags, Floats, Ints
 from pubsub_udfs.assignment.block import Block, Routes
 from pubsub_udfs.assignment.categories.sets import Cover, Values, holding_slots
 from pubsub_udfs.assignment.model import Tree
+from pubsub_udfs.moves import LOOSE
 
 PLACED_SCHEMA = (
-    "key long, leaf long, slot long, latency double, detour double, limit double, barred boolean"
+    "key long, leaf long, slot long, latency double, detour double, limit double, barred boolean, "
+    "forced boolean"
 )
 OUTERMOST_SCHEMA = "tag long, slot long"
 
@@ -25,6 +27,7 @@ class Placed(NamedTuple):
     detour: Floats
     limit: Floats
     barred: Flags  # from that leaf, by its zone
+    forced: Flags  # in a re-plan, whether it had to move
 
 
 class Outermost(NamedTuple):
@@ -41,7 +44,9 @@ def placed(routes: Routes, tree: Tree, cover: Cover, block: Block) -> Placed:
     barred, at = np.zeros(len(block.key), bool), np.flatnonzero(block.leaf >= 0)
     if block.zone.shape[1]:
         barred[at] = (block.zone[at, block.leaf[at] >> 6] >> (block.leaf[at] & 63)) & 1 == 0
-    return Placed(block.key, block.leaf, slots, latency, detour, block.limit, barred)
+    return Placed(
+        block.key, block.leaf, slots, latency, detour, block.limit, barred, block.freedom == LOOSE
+    )
 
 
 def outermost(values: Values, tree: Tree, cover: Cover, block: Block) -> Outermost:

@@ -11,14 +11,17 @@ from pubsub_udfs.cost_overlay.access import Tariff
 from pubsub_udfs.cost_overlay.intake import Stored
 from pubsub_udfs.cost_overlay.model import Crowd, Ties
 from pubsub_udfs.cost_overlay.presence import Cells
+from pubsub_udfs.moves import LOOSE, MOVABLE, PINNED
 
-SEATS_SCHEMA = "key long, home int, unreachable boolean"
+SEATS_SCHEMA = "key long, home int, unreachable boolean, moved boolean, forced boolean"
 
 
 class Block(NamedTuple):
     number: int
     key: Ints
     home: Small
+    before: Small
+    freedom: np.ndarray
     unknown_site: Flags
     crowd: Crowd
     ties: Ties
@@ -41,7 +44,16 @@ class Weighing(NamedTuple):
             Crowd(self.tariff, spots, traffic, self.capacity),
             self.tariff.unknown(stored.place),
         )
-        return Block(stored.number, stored.key, stored.home, unknown, crowd, ties)
+        return Block(
+            stored.number,
+            stored.key,
+            stored.home,
+            stored.before,
+            stored.freedom,
+            unknown,
+            crowd,
+            ties,
+        )
 
     def restore(self, stored: Stored, block: Block) -> Stored:
         return stored._replace(home=block.home)
@@ -61,6 +73,8 @@ class Seats(NamedTuple):
     key: Ints
     home: Small
     unreachable: Flags
+    moved: Flags
+    forced: Flags
 
 
 class Tally(NamedTuple):
@@ -82,7 +96,7 @@ def tally(block: Block) -> tuple[Seats, Tally]:
     crowd, home, seated = block.crowd, block.home, block.home >= 0
     price, brokers = access.paid(crowd.tariff, crowd.spots, home), len(crowd.capacity)
     reached = np.isfinite(price)
-    return Seats(block.key, home, ~reached), Tally(
+    return Seats(block.key, home, ~reached, home != block.before, block.freedom == LOOSE), Tally(
         float((crowd.traffic[reached] * price[reached]).sum()),
         np.bincount(home[seated], minlength=brokers),
         crowd.take(seated).load(home[seated]),
@@ -90,3 +104,30 @@ def tally(block: Block) -> tuple[Seats, Tally]:
         int((~reached).sum()),
         *presence.of(block.ties, home, brokers),
     )
+
+
+def totals(block: Block) -> Tally:
+    return tally(block)[1]
+
+
+class Loosened(NamedTuple):
+    """A lens in which the moves of some users are forced; by default, those of all."""
+
+    keys: Ints | None = None
+
+    def view(self, block: Block) -> Block:
+        loose = True if self.keys is None else np.isin(block.key, self.keys)
+        return block._replace(freedom=np.where(loose, LOOSE, block.freedom))
+
+    def restore(self, block: Block, changed: Block) -> Block:
+        return changed
+
+
+class Moves(NamedTuple):
+    pinned: int
+    movable: int
+
+
+def optional_moves(block: Block) -> Moves:
+    moved = block.freedom[block.home != block.before]
+    return Moves(int((moved == PINNED).sum()), int((moved == MOVABLE).sum()))

@@ -8,6 +8,7 @@ from pubsub_udfs.arrays import Flags, Floats, Ints, Small, offsets
 from pubsub_udfs.cost_overlay import seating, tolls
 from pubsub_udfs.cost_overlay.access import Tariff
 from pubsub_udfs.cost_overlay.block import Block
+from pubsub_udfs.cost_overlay.forcing import Unsettled
 from pubsub_udfs.cost_overlay.model import Crowd, Model, Ties, make_model, thinned
 from pubsub_udfs.cost_overlay.tolls import Tolls
 
@@ -20,6 +21,7 @@ class Choice(NamedTuple):
     sample: float  # the part of all users that is chosen besides
     heavy: float  # and the traffic from which any is
     stand_in: float  # the traffic of the others for which one of them stands
+    unsettled: Unsettled | None = None  # more users, in a re-plan
 
     def of(self, block: Block) -> tuple[Flags, Ties]:
         """The chosen users, and the ties of theirs that count."""
@@ -29,12 +31,15 @@ class Choice(NamedTuple):
         part, own = self.part[ties.other], luck[: len(ties.sizes)].repeat(ties.sizes)
         ties = ties.where((own < part) & (ties.listens | (part >= 1)))
         ties = ties._replace(first=np.pad(ties.first, (0, len(luck) - len(ties.sizes)), "edge"))
-        return (ties.sizes > 0) | (luck < self.sample) | (block.crowd.traffic >= self.heavy), ties
+        chosen = (ties.sizes > 0) | (luck < self.sample) | (block.crowd.traffic >= self.heavy)
+        return chosen | (self.unsettled is not None and self.unsettled.of(block)), ties
 
 
 class Excerpt(NamedTuple):
     number: int
     key: Ints
+    home: Small
+    freedom: np.ndarray
     spots: Floats
     traffic: Floats
     sizes: Ints
@@ -60,6 +65,8 @@ def take(choice: Choice, block: Block) -> Excerpt:
     return Excerpt(
         block.number,
         block.key[chosen],
+        block.home[chosen],
+        block.freedom[chosen],
         spots[chosen],
         traffic[chosen],
         ties.sizes[chosen],
@@ -92,11 +99,14 @@ class Placing(NamedTuple):
 
     choice: Choice
     homes: dict[int, np.ndarray]  # for each block
+    freedoms: dict[int, np.ndarray] | None = None
 
     def view(self, block: Block) -> Block:
-        home = block.home.copy()
-        home[self.choice.of(block)[0]] = self.homes[block.number]
-        return block._replace(home=home)
+        home, freedom, chosen = block.home.copy(), block.freedom.copy(), self.choice.of(block)[0]
+        home[chosen] = self.homes[block.number]
+        if self.freedoms is not None:
+            freedom[chosen] = self.freedoms[block.number]
+        return block._replace(home=home, freedom=freedom)
 
     def restore(self, block: Block, changed: Block) -> Block:
         return changed

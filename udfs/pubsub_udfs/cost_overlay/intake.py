@@ -14,6 +14,8 @@ class Stored(NamedTuple):
     number: int
     key: Ints  # sorted, so that users are in a random order
     home: Small
+    before: Small  # in a re-plan, `home` as it came
+    freedom: np.ndarray
     place: np.ndarray
     sent: Floats
     channels: Ints  # the hashes of those that `other` refers to
@@ -44,11 +46,11 @@ class Census(NamedTuple):
 def build(
     most: int, number: int, users: pa.Table, sent: pa.Table, heard: pa.Table
 ) -> tuple[Stored, Census]:
-    """From `key`, `home` and a place; `key`, `channel` and `rate`; and `key` and `channel`.
+    """From key, home, freedom and a place; key, channel and rate; and key and channel.
 
     The census is cut after one channel more than `most`, which tells the driver to refuse.
     """
-    key, home, *place = (column.to_numpy() for column in users.sort_by("key").columns)
+    key, home, freedom, *place = (column.to_numpy() for column in users.sort_by("key").columns)
     both = pa.chunked_array(sent["channel"].chunks + heard["channel"].chunks, sent["channel"].type)
     hashes, names, channel = _channels(both.combine_chunks())
     user = pd.Index(key).get_indexer(np.r_[sent["key"].to_numpy(), heard["key"].to_numpy()])
@@ -58,7 +60,8 @@ def build(
         np.maximum(user, 0) * len(hashes) + channel, rate, len(sent), len(key), len(hashes)
     )
     total = sums(ties.owners, ties.rate, len(key))
-    stored = Stored(number, key, home.astype(np.int32), np.stack(place, 1), total, hashes, *ties)
+    homes = home.astype(np.int32), home.astype(np.int16), freedom.astype(np.int8)
+    stored = Stored._make([number, key, *homes, np.stack(place, 1), total, hashes, *ties])
     narrow = ties.other.astype(np.min_scalar_type(len(hashes)))
     kept, names = slice(most + 1), names.take(np.arange(min(most + 1, len(names))))
     return stored._replace(other=narrow), Census(

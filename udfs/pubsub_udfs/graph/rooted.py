@@ -91,6 +91,19 @@ def reach(part: Subtree, trees: Rooted, tree: int, vertex: int) -> float:
     return cost
 
 
+@helper
+def distance(part: Subtree, trees: Rooted, tree: int, vertex: int) -> float:
+    """What `reach` would return. It changes nothing."""
+    parent, depth, price = trees.parent[tree], trees.depth[tree], trees.price[tree]
+    top, cost = part.state[TOP], 0.0
+    while part.mark[vertex] != part.state[STAMP] and vertex != top:
+        if depth[vertex] >= depth[top]:
+            cost, vertex = cost + price[vertex], wide(parent[vertex])
+        else:
+            cost, top = cost + price[top], wide(parent[top])
+    return cost
+
+
 def joining_costs(network: Network, links: np.ndarray, terminals: Sets) -> Floats:
     """For each set, on a forest in which it is connected."""
     return _joining_costs(subtree(network.vertices), hang(network, [links]), terminals)

@@ -12,6 +12,7 @@ from pubsub_udfs.graph import network, rooted
 from pubsub_udfs.graph.network import Sets
 from pubsub_udfs.graph.rooted import SIZE, Rooted, Subtree
 from pubsub_udfs.graph.steiner.quick import Quick
+from pubsub_udfs.passes import Count
 from pubsub_udfs.references import by_reference
 from pubsub_udfs.routing import demand
 from pubsub_udfs.routing.demand import Audiences, Corpus, Demand
@@ -34,10 +35,6 @@ class Links(NamedTuple):
     brokers: int
     ends: Small
     cost: Floats
-
-
-class Count(NamedTuple):
-    documents: int
 
 
 class Traffic(NamedTuple):

@@ -4,6 +4,7 @@ A tree has one link fewer than nodes. So the fewest relays for a topic are the o
 Steiner tree over its members, with every link costing one.
 """
 
+from collections import defaultdict
 from collections.abc import Callable
 
 import numpy as np
@@ -47,14 +48,29 @@ class Reach:
             [own[0], own[np.argmax(self._piece[own] != self._piece[own[0]])]]
         ].tolist()
 
-    def relays(self, topics: Ints, work: Callable[[], float]) -> tuple[Ints, Ints]:
-        """The keys of nodes, and of the topics that they relay. `work` is asked for each topic."""
+    def relays(
+        self, topics: Ints, work: Callable[[], float], before: Ints | None = None
+    ) -> tuple[Ints, Ints]:
+        """The keys of nodes, and of the topics that they relay. `work` is asked for each topic.
+
+        `before` has such pairs too. A topic keeps those if they still do, and are as few.
+        """
+        old: defaultdict[int, list[int]] = defaultdict(list)
+        for node, topic in (
+            [] if before is None else before[np.isin(before[:, 0], self._keys)].tolist()
+        ):
+            old[topic].append(node)
         solver, known, found = Solver(self._network), {}, [np.zeros(0, np.int32)]
         for topic in topics.tolist():
             own = self._members.at(topic)
             if (name := own.tobytes()) not in known:
                 known[name] = np.setdiff1d(self._network.ends[solver.solve(own, work()).links], own)
             found.append(known[name])
+            kept = np.setdiff1d(np.searchsorted(self._keys, old[self.keyed.topic_keys[topic]]), own)
+            if len(kept) == len(found[-1]):
+                both = np.r_[own, kept].astype(np.int32)
+                if not _cut_apart(self._network, Sets(np.array([0, len(both)]), both))[0]:
+                    found[-1] = kept
         titles = self.keyed.topic_keys[topics].repeat([len(own) for own in found[1:]])
         return self._keys[np.concatenate(found)], titles
 

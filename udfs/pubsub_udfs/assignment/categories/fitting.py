@@ -11,7 +11,7 @@ from pubsub_udfs.assignment.block import Block
 from pubsub_udfs.assignment.categories import bundles, growth, labelling
 from pubsub_udfs.assignment.categories.bundles import Bundles
 from pubsub_udfs.assignment.categories.labelling import Events, Labelling
-from pubsub_udfs.assignment.categories.sets import Cover, Values
+from pubsub_udfs.assignment.categories.sets import Cover, Values, first_holding
 from pubsub_udfs.assignment.categories.wants import Wants
 from pubsub_udfs.assignment.filters import no_rects
 from pubsub_udfs.assignment.hulls import holding
@@ -49,20 +49,25 @@ class Fitter:
 
         list(each(fit, np.flatnonzero(np.diff(first)).tolist()))
 
-    def fit_above(self) -> None:
+    def fit_above(self, before: Cover | None = None) -> None:
+        """Rectangles start in those of `before` that hold them."""
         parent = self._tree.parent[self._tree.broker_of]
         for broker in range(self._tree.leaves, len(self.costs)):
             below = np.flatnonzero((parent == broker) & self.cover.sets.any(axis=1))
             if len(below):
-                held = Cover(self.cover.rects[below], self.cover.sets[below])
-                self._fit(broker, bundles.of_rectangles(self._values, held))
+                held = bundles.of_rectangles(self._values, self.cover.take(below))
+                if before is not None:
+                    own = before.take(slice(*self._tree.first_slot[broker : broker + 2]))
+                    held.start[:] = first_holding(own, self.cover.take(below)).clip(0)
+                self._fit(broker, held)
 
     def _fit(self, broker: int, held: Bundles) -> None:
         first, stop = self._tree.first_slot[broker : broker + 2]
         state, labels = self._labelling(held, stop - first, broker), held.start.copy()
         steps = len(held.numbers) + len(state.holders) + len(state.events.weight)
         moves = min(
-            max(self._work / steps, _LEAST_MOVES), _MOVES_PER_CHOICE * (stop - first) * len(labels)
+            max(self._work / steps, _LEAST_MOVES * bool(self._work)),
+            _MOVES_PER_CHOICE * (stop - first) * len(labels),
         )
         if stop - first == 1 or held.ranges.shape[1] + self._values.categories == 1:
             moves, labels = 0, 0 * labels  # one set says it all

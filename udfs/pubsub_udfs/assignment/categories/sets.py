@@ -62,6 +62,9 @@ class Cover(NamedTuple):
     rects: Floats
     sets: Bits
 
+    def take(self, slots: Ints | slice) -> "Cover":
+        return Cover(self.rects[slots], self.sets[slots])
+
 
 def holding_slots(tree: Tree, cover: Cover, held: Floats, numbers: Small, broker: Ints) -> Ints:
     """For each interest, the first slot of the given broker that holds it, or -1."""
@@ -75,10 +78,18 @@ def slots_above(tree: Tree, cover: Cover) -> Ints:
     above, parent = np.full(len(cover.rects), -1), tree.parent[tree.broker_of]
     for broker in range(tree.leaves, len(tree.parent)):
         below = np.flatnonzero(parent == broker)
-        for slot in reversed(range(*tree.first_slot[broker : broker + 2])):
-            inside = holding(cover.rects[[slot]], cover.rects[below])[0]
-            above[below[inside & ~(cover.sets[below] & ~cover.sets[slot]).any(axis=1)]] = slot
+        first, stop = tree.first_slot[broker : broker + 2]
+        found = first_holding(cover.take(slice(first, stop)), cover.take(below))
+        above[below] = np.where(found < 0, -1, first + found)
     return above
+
+
+def first_holding(outer: Cover, inner: Cover) -> Ints:
+    """For each inner rectangle, the first outer one that holds it, or -1."""
+    found, inside = np.full(len(inner.rects), -1), holding(outer.rects, inner.rects)
+    for at in reversed(range(len(inside))):
+        found[inside[at] & ~(inner.sets & ~outer.sets[at]).any(axis=1)] = at
+    return found
 
 
 @inlined

@@ -49,7 +49,13 @@ class Sharing:
     """Call `sweep` as often as there is time for, then `finish`. Some plan must fit `capacity`."""
 
     def __init__(
-        self, tree: Tree, carried: Carried, wants: Wants, capacity: Ints, *seeds: int
+        self,
+        tree: Tree,
+        carried: Carried,
+        wants: Wants,
+        capacity: Ints,
+        *seeds: int,
+        start: Ints | None = None,
     ) -> None:
         rows, leaves = len(wants.leaf), tree.leaves
         owner = np.repeat(np.arange(rows), wants.counts)[:, None]
@@ -70,7 +76,14 @@ class Sharing:
             np.zeros(leaves),
             chance.generator(*seeds),
         )
-        sweeps.scatter(self._state)
+        if start is None:
+            sweeps.scatter(self._state)
+        else:
+            sweeps.reseat(self._state, start)
+
+    @property
+    def leaf(self) -> Ints:
+        return self._state.leaf
 
     @property
     def carried(self) -> Carried:

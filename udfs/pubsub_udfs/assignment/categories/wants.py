@@ -6,8 +6,7 @@ import numpy as np
 
 from pubsub_udfs.arrays import Bits, Floats, Ints, Small, offsets
 from pubsub_udfs.assignment.block import Block
-from pubsub_udfs.assignment.categories.sets import Values
-from pubsub_udfs.assignment.filters import slots_holding
+from pubsub_udfs.assignment.categories.sets import Cover, Values, holding_slots
 from pubsub_udfs.assignment.model import Tree
 
 
@@ -24,11 +23,12 @@ class Wants(NamedTuple):
         return offsets(self.counts)
 
 
-def of_block(values: Values, tree: Tree, rects: Floats, blocks: int, block: Block) -> Wants:
-    """Nothing from past that many blocks. `rects` hold each row at its leaf."""
+def of_block(values: Values, tree: Tree, cover: Cover, blocks: int, block: Block) -> Wants:
+    """Nothing from past that many blocks. Interests start where `cover` holds them."""
     block = block if block.number < blocks else block.take(np.zeros(0, np.int64))
     counts, leaf = np.diff(block.first), block.leaf_of_interests
-    start = slots_holding(tree, rects, block.interests, leaf) - tree.first_slot[leaf]
+    numbers = block.numbers if cover.sets.shape[1] else block.numbers[:, :0].copy()
+    start = holding_slots(tree, cover, block.interests, numbers, leaf) - tree.first_slot[leaf]
     ranges = block.interests[:, values.ranged(block.interests.shape[1])]
     return Wants(
         counts.astype(np.int32),

@@ -58,6 +58,26 @@ def ruin(state: State) -> None:
     shrink_above(state)
 
 
+@helper
+def recall(state: State) -> bool:
+    """Grow a leaf to hold one of its own rows that another has. False if it has all of them."""
+    net, demand = state.flow, state.rows.demand
+    leaf = chance.below(state.rng, len(net.room))
+    for w in range(len(net.frontier)):
+        net.frontier[w] = net.home[leaf, w] & ~net.held[leaf, w]
+    count = bits.members(net.frontier, state.queue)
+    if not count:
+        return False
+    row = state.queue[chance.below(state.rng, count)]
+    bits.fill(state.barred, 0)
+    for other in range(len(net.room)):
+        if other == leaf or bits.has(net.held[other], row):
+            remember(state, other)
+    for interest in range(demand.first[row], demand.first[row + 1]):
+        grow(state, leaf, demand.interests[interest])
+    return True
+
+
 @inlined
 def _cut_around(state: State, slot: int) -> None:
     if chance.uniform(state.rng) < _BAR:

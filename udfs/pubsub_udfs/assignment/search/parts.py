@@ -92,12 +92,18 @@ def extract(state: State, leaf: Ints, brokers: Ints, rng: Ints) -> Part | None:
     parent = np.where(tree.parent[brokers] < 0, -1, np.searchsorted(brokers, tree.parent[brokers]))
     slots = np.flatnonzero(np.isin(tree.broker_of, brokers))
     own_tree = make_tree(parent, np.diff(tree.first_slot)[brokers], tree.price[brokers])
+    home = None
+    if len(state.home):  # a row whose home is in another part stays away
+        home = np.where(
+            np.isin(state.home[rows], leaves), np.searchsorted(leaves, state.home[rows]), -1
+        )
     own = make_state(
         index_rows(demand._replace(eligible=eligible), len(leaves)),
         make_filters(own_tree, state.filters.measure, state.filters.rects[slots]),
         net.room[leaves] + bits.sizes(net.held[leaves] & net.counted),
         bits.unpack(net.counted, size)[rows],
         rng,
+        home,
     )
     flow.seat(own.flow, np.searchsorted(leaves, leaf[rows]))
     return Part(own, slots, leaves, rows)

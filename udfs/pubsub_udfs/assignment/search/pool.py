@@ -57,7 +57,7 @@ class Pool:
         return index_rows(self._sparing.demand.take(chosen), self._tree.leaves), counted[chosen]
 
     def _arrange(self, demand: Demand, given: Ints, witness: Flags) -> Ints:
-        order = _along_a_curve(demand)
+        order = along_a_curve(demand)
         self.rows = index_rows(demand.take(order), self._tree.leaves)
         self._sparing = self.rows
         if len(self._bottleneck):
@@ -72,7 +72,7 @@ class Pool:
         return order
 
 
-def _along_a_curve(demand: Demand) -> Ints:
+def along_a_curve(demand: Demand) -> Ints:
     """Z-order, so that the rows inside a rectangle share few words of a bitset.
 
     Subscribers with more interests come first, which keeps the index's later layers short.

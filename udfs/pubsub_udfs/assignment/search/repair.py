@@ -35,6 +35,7 @@ class Style(NamedTuple):
     side: int  # for SWEEP
     noise: float
     full_penalty: float  # the factor on the cost of growing a leaf that has no room
+    homeward: bool  # whether a row's home grows for it, whatever another leaf would cost
     limit: float  # give up once the plan costs more
 
 
@@ -49,6 +50,9 @@ def repair(state: State, style: Style) -> bool:
         for leaf in range(leaves):
             if state.journal.stale[leaf]:
                 refresh(state, leaf)
+        for leaf in range(leaves * (len(state.home) > 0 and not tries)):
+            if state.journal.changed[leaf]:
+                flow.recall(state.flow, leaf)
         if flow.settle(state.flow, chance.below(state.rng, leaves)):
             break
         tries += 1
@@ -76,7 +80,9 @@ def _cover_waiting(state: State, style: Style) -> bool:
     while count:
         at = _next_row(state, style, count)
         row = queue[at]
-        leaf = _choose_leaf(state, style, row)[0]
+        leaf = state.home[row] if style.homeward else -1
+        if leaf < 0 or bits.has(state.barred, leaf):
+            leaf = _choose_leaf(state, style, row)[0]
         if leaf < 0:
             bits.fill(state.barred, 0)
             continue

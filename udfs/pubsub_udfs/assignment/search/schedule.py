@@ -18,7 +18,7 @@ from pubsub_udfs.assignment.model import Demand
 from pubsub_udfs.assignment.search import parts
 from pubsub_udfs.assignment.search.anneal import anneal
 from pubsub_udfs.assignment.search.pool import Pool
-from pubsub_udfs.assignment.search.state import State, make_state
+from pubsub_udfs.assignment.search.state import MOVES_LEFT, State, make_state
 
 # Temperatures, as fractions of a broker's mean cost.
 _HOT, _COLD = 0.05, 0.002
@@ -69,7 +69,9 @@ class Search:
         state = self._settled(size, stage)
         mean = state.total[0] / max(1, np.count_nonzero(state.cost))
         cooled = _HOT * (_COLD / _HOT) ** (stage / self.stages) * (stage < self.stages - 1)
-        cost, self.rects, leaf = self._improve(state, stage, mean * cooled, threads)
+        cost, self.rects, leaf = improve(
+            state, self._work, mean * cooled, threads, self._rng, self._seed, stage
+        )
         if size == self._pool.size:
             self._leaf = leaf
             if self._best is None or cost <= self._best[0]:
@@ -116,26 +118,35 @@ class Search:
             capacity[bottleneck] = np.ceil((capacity[bottleneck] + 1e-9) * stuck / (room + 1e-9))
         return np.rint(capacity).astype(np.int64)
 
-    def _improve(
-        self, state: State, stage: int, temperature: float, threads: Executor
-    ) -> tuple[float, Floats, Ints]:
-        """Search parts side by side. A plan too small to split is searched twice instead."""
-        leaves, leaf = state.filters.tree.leaves, flow.holders(state.flow, state.rows.demand.size)
-        count = max(2, 2 * round(leaves / _PART_LEAVES / 2)) if leaves >= _LEAST_SPLIT else 1
-        groups = parts.split(state, leaf, count, self._rng)
-        rivals = len(groups) == 1
-        groups *= 2 if rivals else 1
 
-        def search(number: int) -> parts.Part | None:
-            rng = chance.generator(self._seed, stage, number)
-            part = parts.extract(state, leaf, groups[number], rng)
-            if part is not None:
-                anneal(part.state, int(self._work / len(groups)), temperature)
-            return part
+def improve(
+    state: State,
+    work: float,
+    heat: float,
+    threads: Executor,
+    draws: np.random.Generator,
+    *seeds: int,
+) -> tuple[float, Floats, Ints]:
+    """Search parts side by side. A plan too small to split is searched twice instead."""
+    leaves, leaf = state.filters.tree.leaves, flow.holders(state.flow, state.rows.demand.size)
+    count = max(2, 2 * round(leaves / _PART_LEAVES / 2)) if leaves >= _LEAST_SPLIT else 1
+    groups = parts.split(state, leaf, count, draws)
+    rivals, (price, moves) = len(groups) == 1, state.terms
+    budgets = np.diff(np.arange(len(groups) + 1) * moves // len(groups))
+    groups *= 2 if rivals else 1
 
-        found = [part for part in threads.map(search, range(len(groups))) if part is not None]
-        if rivals:
-            found = [min(found, key=lambda part: part.state.total[0])]
-        for part in found:
-            part.write(state.filters.rects, leaf)
-        return sum(part.state.total[0] for part in found), state.filters.rects, leaf
+    def search(number: int) -> parts.Part | None:
+        part = parts.extract(state, leaf, groups[number], chance.generator(*seeds, number))
+        if part is not None:
+            part.state.terms[:] = price, budgets[number % len(budgets)]
+            anneal(part.state, int(work / len(groups)), heat)
+        return part
+
+    found = [part for part in threads.map(search, range(len(groups))) if part is not None]
+    if rivals:
+        found = [
+            min(found, key=lambda own: own.state.total[0] - price * own.state.terms[MOVES_LEFT])
+        ]
+    for part in found:
+        part.write(state.filters.rects, leaf)
+    return sum(part.state.total[0] for part in found), state.filters.rects, leaf

@@ -12,6 +12,9 @@ from pubsub_udfs.assignment.coverage import find_cover, make_scratch, unite
 from pubsub_udfs.assignment.filters import Filters, cheapest_slot, remeasure, shrink_to_children
 from pubsub_udfs.compiled import helper
 
+# Positions in `State.terms`.
+MOVE_PRICE, MOVES_LEFT = range(2)
+
 
 class Journal(NamedTuple):
     changed: Flags  # for each broker
@@ -34,9 +37,18 @@ class State(NamedTuple):
     inside: Bits  # scratch: the interests inside each slot of one leaf, and one more set
     queue: Ints  # scratch: rows
     barred: Bits  # the leaves that the repair should not grow
+    home: Ints  # in a re-plan, for each row, the leaf that it costs a move to leave, or -1
+    terms: Floats
 
 
-def make_state(rows: Rows, filters: Filters, capacity: Ints, counted: Flags, rng: Ints) -> State:
+def make_state(
+    rows: Rows,
+    filters: Filters,
+    capacity: Ints,
+    counted: Flags,
+    rng: Ints,
+    home: Ints | None = None,
+) -> State:
     """A state in which every row still waits for a leaf."""
     brokers, cover = len(filters.tree.parent), np.zeros_like(rows.eligible)
     journal = Journal(
@@ -51,7 +63,7 @@ def make_state(rows: Rows, filters: Filters, capacity: Ints, counted: Flags, rng
     return State(
         rows,
         filters,
-        flow.make_flow(cover, capacity, counted),
+        flow.make_flow(cover, capacity, counted, home),
         cost=np.zeros(brokers),
         total=np.zeros(1),
         journal=journal,
@@ -59,6 +71,8 @@ def make_state(rows: Rows, filters: Filters, capacity: Ints, counted: Flags, rng
         inside=make_scratch(rows, filters.tree),
         queue=np.zeros(rows.demand.size, np.int64),
         barred=np.zeros(rows.demand.eligible.shape[1], np.int64),
+        home=np.zeros(0, np.int64) if home is None else home,
+        terms=np.zeros(2),
     )
 
 

@@ -38,12 +38,7 @@ class Annealing:
         self._search = state.start(model, metric, start.home, start.charge, *seeds)
         self._draws = np.random.default_rng(self._search.rng.view(np.uint64))
         self._work, self._heat = work / STAGES, max(start.heat, _COLD)
-        others = metric.price + np.diag(np.full(len(start.charge), np.inf))
-        near = np.argsort(others, axis=1, kind="stable").astype(np.int32)
-        none, turn = np.zeros(0, np.int64), np.zeros(1, np.int64)
-        self._hints = Hints(
-            _likes(crowd, start.charge), near, none, none, _turns(model), turn, 0.05
-        )
+        self._hints = first_hints(model, metric, start.charge)
         self._typical = crowd.traffic.sum() / len(self._hints.turns)
         self._price = self.cost / crowd.traffic.sum() or float(metric.price.mean()) or 1.0
         self._broad = np.flatnonzero(self._search.tallies.row >= 0)
@@ -92,9 +87,7 @@ class Annealing:
             moves.wander(search, hints, 0.0, int(self._work / 8))
 
     def _fresh_hints(self) -> Hints:
-        home = self._search.home.astype(np.int16)
-        first = offsets(np.bincount(home, minlength=len(self._search.load)))
-        return self._hints._replace(residents=np.argsort(home, kind="stable"), first=first)
+        return with_residents(self._hints, self._search)
 
     def _reshape(self) -> None:
         """A broad channel leaves a broker only if its users there all go at once."""
@@ -109,6 +102,19 @@ class Annealing:
                 used = search.tallies.listeners[search.tallies.row[channel]] > 0
             moves.open_or_close(search, int(self._draws.integers(len(used))), users, used)
             search.counts[WORK] += _CALL
+
+
+def first_hints(model: Model, metric: Metric, charge: Floats) -> Hints:
+    others = metric.price + np.diag(np.full(len(charge), np.inf))
+    near = np.argsort(others, axis=1, kind="stable").astype(np.int32)
+    none, turn = np.zeros(0, np.int64), np.zeros(1, np.int64)
+    return Hints(_likes(model.crowd, charge), near, none, none, _turns(model), turn, 0.05)
+
+
+def with_residents(hints: Hints, search: state.Search) -> Hints:
+    home = search.home.astype(np.int16)
+    first = offsets(np.bincount(home, minlength=len(search.load)))
+    return hints._replace(residents=np.argsort(home, kind="stable"), first=first)
 
 
 def _turns(model: Model) -> Ints:

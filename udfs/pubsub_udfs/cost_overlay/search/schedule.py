@@ -33,14 +33,19 @@ class Settings(NamedTuple):
     tick: Callable[[float, float], None]  # the part that is done, and a cost
 
 
+def work(model: Model, users: int) -> float:
+    """Of one run at effort 1, in which so many users may move."""
+    more = _MORE_PER_TIE * min(users, len(model.by_user.other))
+    return min(_FULL_WORK, _WORK_PER_USER * max(users, 10)) + more
+
+
 class Solver:
     """`model` has every channel that is known of, and `searched` those that it has whole."""
 
     def __init__(self, model: Model, searched: Model, core: Core, settings: Settings) -> None:
         self._model, self._searched, self._core, self._settings = model, searched, core, settings
         users = int(np.count_nonzero(model.crowd.traffic))
-        more = _MORE_PER_TIE * min(users, len(searched.by_user.other))
-        self._work = settings.effort * (min(_FULL_WORK, _WORK_PER_USER * max(users, 10)) + more)
+        self._work = settings.effort * work(searched, users)
         self._heat = _HOT * min(1, self._work / max(users, 1) / _WORK_PER_USER) ** 0.8
         self._runs = 0
 

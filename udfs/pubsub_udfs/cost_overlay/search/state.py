@@ -17,7 +17,8 @@ from pubsub_udfs.cost_overlay.spans import Metric, Span
 from pubsub_udfs.references import by_reference
 
 MOST_MOVED = 4096
-MOVED, DIRTY, WORK = range(3)
+MOVED, DIRTY, WORK = range(3)  # positions in `Search.counts`
+MOVE_PRICE, MOVES_LEFT = range(2)  # and in `Search.terms`
 
 
 class Tallies(NamedTuple):
@@ -53,6 +54,9 @@ class Search(NamedTuple):
     source_rate: Floats
     counts: Ints
     rng: Ints
+    origin: Small  # in a re-plan, the broker that it costs a user a move to leave, or -1
+    pinned: Flags
+    terms: Floats
 
 
 def start(model: Model, metric: Metric, home: Small, charge: Floats, *seeds: int) -> Search:
@@ -88,6 +92,9 @@ def start(model: Model, metric: Metric, home: Small, charge: Floats, *seeds: int
         np.zeros(brokers),
         np.zeros(3, np.int64),
         chance.generator(*seeds),
+        np.zeros(0, np.int32),
+        np.zeros(0, bool),
+        np.zeros(2),
     )
     _price_all(search)
     return search
@@ -110,6 +117,8 @@ def _price_all(whole: Search) -> None:
 def propose(search: Search, user: int, broker: int) -> None:
     """Add a user to the move, unless it is there already or the move is full."""
     move, count = search.move, search.counts[MOVED]
+    if len(search.pinned) and search.pinned[user]:
+        return
     if not move.listed[user] and search.home[user] != broker and count < MOST_MOVED:
         move.listed[user], move.users[count], move.brokers[count] = True, user, broker
         search.counts[MOVED] += 1
@@ -120,8 +129,9 @@ def settle(search: Search, allowed: float) -> bool:
     """Make the proposed move if the cost rises by less than is allowed, and forget it."""
     move, count = search.move, search.counts[MOVED]
     change, hope = _shift_loads(search)
-    made = False
-    if change - hope < allowed:
+    made, moves = False, _net_moves(search)
+    allowed -= moves * search.terms[MOVE_PRICE]
+    if change - hope < allowed and moves <= search.terms[MOVES_LEFT]:
         hope = _shift_ties(search, wide(1))
         made = _reprice(search, allowed - change, hope)
         if not made:
@@ -132,9 +142,20 @@ def settle(search: Search, allowed: float) -> bool:
         if not made:
             search.load[move.brokers[at]] -= search.model.crowd.traffic[user]
             search.load[search.home[user]] += search.model.crowd.traffic[user]
+    search.terms[MOVES_LEFT] -= moves * made
     search.counts[WORK] += 8 + 6 * count
     search.counts[MOVED] = 0
     return made
+
+
+@inlined
+def _net_moves(search: Search) -> int:
+    moves = 0
+    for at in range(search.counts[MOVED] * (len(search.origin) > 0)):
+        user = search.move.users[at]
+        moves += search.home[user] == search.origin[user]
+        moves -= search.move.brokers[at] == search.origin[user]
+    return moves
 
 
 @inlined

@@ -81,14 +81,17 @@ class Fit:
         return float(state.load[state.row[links]] @ state.network.cost[links])
 
     @property
+    def links(self) -> Ints:
+        return np.flatnonzero(self._state.row != NONE)
+
+    @property
     def used(self) -> Ints:
         """The links that some document crosses."""
-        links = np.flatnonzero(self._state.row != NONE)
-        return links[self._state.load[self._state.row[links]] > 0]
+        return self.links[self._state.load[self._state.row[self.links]] > 0]
 
-    def sweep(self, temperature: float, work: float) -> int:
-        """Try each spare link, or until the work is done. Return how many were taken."""
-        return _sweep(self._state, temperature, self.work + int(work))
+    def sweep(self, temperature: float, work: float, most: int = 1 << 60) -> int:
+        """Try each spare link while work is left, and take up to `most`. Return how many."""
+        return _sweep(self._state, temperature, self.work + int(work), most)
 
 
 @kernel
@@ -124,12 +127,12 @@ def _find_passing(fit: _Fit, broker: int) -> None:
 
 
 @kernel
-def _sweep(whole: _Fit, temperature: float, stop: int) -> int:
+def _sweep(whole: _Fit, temperature: float, stop: int, most: int) -> int:
     fit, links, taken = by_reference(whole), len(whole.row), 0
     start = chance.below(fit.rng, links)
     for step in range(links):
         link = (start + step) % links
-        if fit.row[link] != NONE or fit.counts[_WORK] >= stop:
+        if fit.row[link] != NONE or fit.counts[_WORK] >= stop or taken == most:
             continue
         length, turn = _trace(fit, link)
         if temperature == 0 and _unchanged(fit, link, length):

@@ -9,6 +9,7 @@ from pubsub_udfs.references import by_reference
 from pubsub_udfs.topics.interests import Interests, shared
 from pubsub_udfs.topics.search import walks
 from pubsub_udfs.topics.search.overlay import (
+    FIXED,
     IDLE,
     LINKS,
     NONE,
@@ -20,17 +21,22 @@ from pubsub_udfs.topics.search.overlay import (
 )
 
 
-def load(interests: Interests, links: Small, weight: Ints, rng: Ints) -> Overlay:
-    """With room to grow by a quarter."""
+def load(interests: Interests, links: Small, weight: Ints, rng: Ints, fixed: int = 0) -> Overlay:
+    """With room to grow by a quarter. Links are numbered as given, and the first are `fixed`."""
     strands = np.zeros(len(interests.audiences), np.int64)
     _count_strands(interests, links, strands)
     overlay = allocate(interests, len(links) * 5 // 4 + 64, strands * 9 // 8 + 1, weight, rng)
     _load(overlay, links, np.zeros(len(interests.node), np.int64))
+    overlay.counts[FIXED] = fixed
     return overlay
 
 
+def in_use(overlay: Overlay) -> Small:
+    return overlay.links.order[: overlay.counts[LINKS]]
+
+
 def current(overlay: Overlay) -> Small:
-    return overlay.links.node.reshape(-1, 2)[overlay.links.order[: overlay.counts[LINKS]]]
+    return overlay.links.node.reshape(-1, 2)[in_use(overlay)]
 
 
 @kernel
@@ -158,8 +164,19 @@ def drop_idle(overlay: Overlay) -> None:
     while overlay.counts[IDLE]:
         overlay.counts[IDLE] -= 1
         link = wide(overlay.links.idle[overlay.counts[IDLE]])
-        if overlay.links.place[link] < overlay.counts[LINKS] and not overlay.links.loss[link]:
+        free = overlay.counts[FIXED] <= overlay.links.place[link] < overlay.counts[LINKS]
+        if free and not overlay.links.loss[link]:
             drop(overlay, link)
+
+
+@kernel
+def drop_if_idle(whole: Overlay, links: Ints, most: int) -> None:
+    """Up to so many of these, in turn."""
+    overlay = by_reference(whole)
+    for link in links:
+        if most and not overlay.links.loss[link]:
+            drop(overlay, link)
+            most -= 1
 
 
 @inlined

@@ -16,7 +16,7 @@ from pubsub_udfs.topics.interests import Interests
 
 NONE = -1
 # Positions in `Overlay.counts`.
-LINKS, LOOSE, STRANDS, SPARE_PIECES, IDLE, CLOCK, STEP, WORK, HEAVIEST, SAVED = range(10)
+LINKS, LOOSE, STRANDS, SPARE_PIECES, IDLE, CLOCK, STEP, WORK, HEAVIEST, FIXED, SAVED = range(11)
 
 
 class Members(NamedTuple):
@@ -38,7 +38,7 @@ class Links(NamedTuple):
     loss: Ints  # the weight of the topics in which it is a bridge
     born: Ints  # the step
     place: Small  # in `order`
-    order: Small  # the links in use, then the spare ones
+    order: Small  # the FIXED links, which are never dropped; the others in use; the spare ones
     idle: Small  # a stack of links whose loss fell to nothing
 
 

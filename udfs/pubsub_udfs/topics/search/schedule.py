@@ -20,10 +20,12 @@ _SCARCEST = 1_000  # the most that a topic weighs at first
 class Attempt:
     """A search on one overlay, which goes on where it left off."""
 
-    def __init__(self, interests: Interests, links: Small, weight: Ints, *seeds: int) -> None:
+    def __init__(
+        self, interests: Interests, links: Small, weight: Ints, fixed: int, *seeds: int
+    ) -> None:
         self._interests, self._widest = interests, int(interests.sizes.max(initial=0))
-        self._weight = weight
-        self._overlay = edits.load(interests, links, weight.copy(), chance.generator(*seeds))
+        self._weight, self._fixed = weight, fixed
+        self._overlay = edits.load(interests, links, weight.copy(), chance.generator(*seeds), fixed)
 
     def lower(self, degree: int, floor: int, work: float) -> Small | None:
         """The last of ever better overlays, from one of less than `degree` down to `floor`."""
@@ -33,12 +35,13 @@ class Attempt:
             links, spent = self._run(degree - 1, len(self._interests.node), work)
             if links is None:
                 break
-            found, degree, work = links, _rank(self._interests, links)[0], work - spent
+            found, degree, work = links, rank(self._interests, links)[0], work - spent
         return found
 
     def thin(self, degree: int, work: float) -> Small | None:
         """The overlay of fewest links so far, with at most that degree."""
-        return self._run(degree, int(self._interests.audiences.max(initial=1)) - 1, work)[0]
+        fewest = max(self._fixed, int(self._interests.audiences.max(initial=1)) - 1)
+        return self._run(degree, min(fewest, len(self._interests.node) - 1), work)[0]
 
     def _run(self, cap: int, fewest: int, work: float) -> tuple[Small | None, int]:
         overlay, began = self._overlay, self._overlay.counts[WORK]
@@ -46,7 +49,9 @@ class Attempt:
         links = overlay.saved[: overlay.counts[SAVED]].copy()
         if outcome == steps.CRAMPED:
             weight = np.maximum(overlay.weight >> 16, self._weight)
-            self._overlay = edits.load(self._interests, edits.current(overlay), weight, overlay.rng)
+            self._overlay = edits.load(
+                self._interests, edits.current(overlay), weight, overlay.rng, self._fixed
+            )
         return links if len(links) else None, int(overlay.counts[WORK] - began)
 
 
@@ -58,10 +63,18 @@ class Search:
     """
 
     def __init__(
-        self, interests: Interests, links: Small, floor: int, seed: int, lanes: int = 2
+        self,
+        interests: Interests,
+        links: Small,
+        floor: int,
+        seed: int,
+        lanes: int = 2,
+        fixed: int = 0,
     ) -> None:
+        """The first so many links are `fixed`, and no node has more than `floor` of those."""
+        self._fixed = fixed
         self.links, self._interests, self._floor, self._seed = links, interests, floor, seed
-        self.degree = _rank(interests, links)[0]
+        self.degree = rank(interests, links)[0]
         self._attempts: list[Attempt | None] = [None] * lanes
         self._goals: list[int | None] = [None] * lanes  # the degree at which a lane thins
 
@@ -75,9 +88,9 @@ class Search:
         Lanes meet only between rounds, so `each` may run them in threads.
         """
         found = each(partial(self._run_lane, work, done), range(len(self._attempts)))
-        rank = partial(_rank, self._interests)
-        self.links = min([self.links, *(links for links in found if links is not None)], key=rank)
-        self.degree = rank(self.links)[0]
+        key = partial(rank, self._interests)
+        self.links = min([self.links, *(links for links in found if links is not None)], key=key)
+        self.degree = key(self.links)[0]
 
     def _run_lane(self, work: float, done: float, lane: int) -> Small | None:
         goal = self.degree if self.at_floor or done >= _LOWERS_UNTIL[lane] else None
@@ -86,12 +99,12 @@ class Search:
         audiences = self._interests.audiences
         scarcity = audiences.max(initial=1) // audiences if lane and goal is None else 0 * audiences
         attempt = self._attempts[lane] = self._attempts[lane] or Attempt(
-            self._interests, self.links, scarcity.clip(1, _SCARCEST), self._seed, lane
+            self._interests, self.links, scarcity.clip(1, _SCARCEST), self._fixed, self._seed, lane
         )
         if goal is None:
             return attempt.lower(self.degree, self._floor, work)
         return attempt.thin(goal, work)
 
 
-def _rank(interests: Interests, links: Small) -> tuple[int, int]:
+def rank(interests: Interests, links: Small) -> tuple[int, int]:
     return int(degrees(links, interests.nodes).max(initial=0)), len(links)

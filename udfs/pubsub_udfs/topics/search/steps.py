@@ -10,6 +10,7 @@ from pubsub_udfs.references import by_reference
 from pubsub_udfs.topics.interests import subscription_of
 from pubsub_udfs.topics.search import edits, walks
 from pubsub_udfs.topics.search.overlay import (
+    FIXED,
     HEAVIEST,
     LINKS,
     LOOSE,
@@ -27,7 +28,7 @@ _NEAR, _STARTS = 24, 8  # of a piece's members, how many are listed, and how man
 _SCANNED, _SCANNED_FOR_OTHERS = 2_000, 64  # of a topic's members
 _SAMPLED_LINKS, _SHED_ONE_IN = 48, 2_048
 _GROWTH, _MOST_WEIGHT = 24, 1 << 30  # a weight rises by one part in so many, up to so much
-_NEVER = 1 << 60
+_NEVER, _YOUNG, _HELD = 1 << 60, 1 << 56, 1 << 58
 
 
 @kernel
@@ -100,7 +101,9 @@ def _reconnect(overlay: Overlay, cap: int) -> None:
     own = _border_member(overlay, member, cap) if restricted else _easy_member(overlay, member, cap)
     node, left = wide(overlay.members.node[own]), wide(NONE)
     if links.degree[node] >= cap:
-        half = _cheapest_half(overlay, node)[0]
+        half, loss = _cheapest_half(overlay, node)
+        if loss >= _HELD:
+            return
         left = wide(links.node[half ^ 1])
         edits.drop(overlay, half >> 1)
     partner = _best_partner(overlay, own, left, cap)
@@ -246,10 +249,12 @@ def _cheapest_half(overlay: Overlay, node: int) -> tuple[int, int]:
 
 @inlined
 def _cheap_link(overlay: Overlay) -> int:
-    best, least = NONE, _NEVER
+    best, least, fixed = NONE, _NEVER, overlay.counts[FIXED]
     overlay.counts[WORK] += 4 * _SAMPLED_LINKS
     for _ in range(_SAMPLED_LINKS):
-        link = wide(overlay.links.order[chance.below(overlay.rng, overlay.counts[LINKS])])
+        link = wide(
+            overlay.links.order[fixed + chance.below(overlay.rng, overlay.counts[LINKS] - fixed)]
+        )
         loss = _guarded_loss(overlay, link)
         if loss < least:
             best, least = link, loss
@@ -260,4 +265,8 @@ def _cheap_link(overlay: Overlay) -> int:
 def _guarded_loss(overlay: Overlay, link: int) -> int:
     born = overlay.links.born[link]
     young = born > 0 and overlay.counts[STEP] - born < _PROTECTED_STEPS
-    return overlay.links.loss[link] + young * (1 << 56)
+    return (
+        overlay.links.loss[link]
+        + young * _YOUNG
+        + (overlay.links.place[link] < overlay.counts[FIXED]) * _HELD
+    )

@@ -1,0 +1,188 @@
+"""What a plan keeps in order to place new subscribers, and the placing itself."""
+
+from collections.abc import Callable
+from functools import partial, reduce
+from operator import or_
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from pyspark.sql import Column, DataFrame, SparkSession
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from pubsub_spark.assignment import columns, deployed, rectangles, zones
+from pubsub_spark.assignment.brokers import Brokers
+from pubsub_spark.assignment.space import Category, Space
+from pubsub_spark.plans.plan import Tables
+from pubsub_spark.runtime.transfer import from_arrow, from_rows, to_arrow
+from pubsub_spark.tables import attributes, ids
+from pubsub_spark.tables.table import Table
+from pubsub_udfs import bits
+from pubsub_udfs.arrays import Ints
+from pubsub_udfs.assignment import boxes, measure, placing
+from pubsub_udfs.assignment.block import Routes
+from pubsub_udfs.assignment.categories import growth
+from pubsub_udfs.assignment.categories.sets import Cover, Values
+from pubsub_udfs.assignment.measure import Scale
+from pubsub_udfs.assignment.model import Tree, make_tree
+from pubsub_udfs.assignment.placing import INVALID, WIDEN, Placer
+from pubsub_udfs.places import SITES, Origins
+
+ADDED_COLUMNS = ("broker", "status")
+_STATUSES = ("covered", "widen", "unplaceable", "invalid")
+# A point is this part of its attribute's extent wide, and a full leaf has this much room.
+_POINT_WIDTH, _LEAST_ROOM = 1e-3, 1e-3
+
+
+def kept_tables(spark: SparkSession, brokers: Brokers, room: Ints) -> Tables:
+    return {
+        "brokers": partial(_brokers, spark, brokers, room),
+        "sites": partial(_sites, spark, brokers),
+    }
+
+
+def _brokers(spark: SparkSession, brokers: Brokers, room: Ints) -> DataFrame:
+    """The last four columns are null but for leaves."""
+    tree, origins = brokers.tree, brokers.last_hop
+    every = (
+        brokers.ids,
+        range(len(brokers.ids)),
+        tree.parent.tolist(),
+        np.diff(tree.first_slot).tolist(),
+        tree.price.tolist(),
+    )
+    leaves = origins.places, brokers.upstream, brokers.shares > 0, room
+    padded = (own.tolist() + [None] * (len(brokers.ids) - tree.leaves) for own in leaves)
+    return from_rows(
+        spark,
+        list(zip(*every, *padded, strict=True)),
+        broker=brokers.id_type,
+        position=T.LongType(),
+        parent=T.LongType(),
+        max_filters=T.LongType(),
+        relative_price=T.DoubleType(),
+        place=T.ArrayType(T.LongType() if origins.kind == SITES else T.DoubleType()),
+        upstream=T.DoubleType(),
+        serving=T.BooleanType(),
+        room=T.LongType(),
+    )
+
+
+def _sites(spark: SparkSession, brokers: Brokers) -> DataFrame:
+    sites, measured = brokers.last_hop.sites, brokers.last_hop.measured
+    starts = np.arange(len(sites) + 1, dtype=np.int32) * measured.shape[1]
+    latency = pa.ListArray.from_arrays(starts, measured.ravel())
+    return from_arrow(spark, pa.table({"site": sites, "latency": latency}))
+
+
+class Arrivals:
+    def __init__(self, table: Callable[[str], DataFrame], options: dict[str, Any]) -> None:
+        """From a plan's tables, by name, and its options."""
+        stored = Table("brokers", table("brokers"), {})
+        named = stored.frame.select(*stored.own_columns(), stored.text("broker").alias("name"))
+        rows = sorted(named.collect(), key=lambda row: row.position)
+        leaves = [row for row in rows if row.place is not None]
+        self._options, self._zones = options, table("zones") if options["zoned"] else None
+        self._ids = F.array(*(F.lit(row.broker) for row in leaves)).cast(
+            T.ArrayType(stored.type("broker"))
+        )
+
+        filters = Table("filters", table("filters"), {})
+        self._space = _space(filters, options["attributes"])
+        given = deployed.read_filters(filters, self._space, [row.name for row in rows]).rectangles
+        parent, slots, price = (
+            np.array([row[name] for row in rows])
+            for name in ("parent", "max_filters", "relative_price")
+        )
+        slots = np.maximum(slots, np.bincount([own.broker for own in given], minlength=len(rows)))
+        tree = make_tree(parent, slots, np.maximum(price, _LEAST_ROOM))
+        cover = rectangles.in_slots(tree, given, self._space)
+        origins = _origins(
+            options["place"], np.array([row.place for row in leaves]), table("sites")
+        )
+        upstream, serving, room = (
+            np.array([row[name] for row in leaves]) for name in ("upstream", "serving", "room")
+        )
+        self._placer = Placer(
+            Routes(origins, upstream, serving, options["max_detour"]),
+            cover,
+            *_growing(tree, cover, self._space),
+            np.maximum(room, _LEAST_ROOM),
+            bits.words_for(len(leaves)) * options["zoned"],
+        )
+
+    def place(self, table: Table, prefix: str) -> DataFrame:
+        table.refuse_clashes(prefix, ADDED_COLUMNS)
+        origins, key = self._placer.routes.last_hop, ids.key(table.identify(), 0)
+        numbers = columns.own_numbers(table, origins.kind, origins.places.shape[1])
+        if self._zones is not None:
+            numbers += zones.join(table, self._zones)
+        numbers += self._bounds(table)
+        bad = F.coalesce(reduce(or_, (check.bad for check in table.checks)), F.lit(False))
+        own = table.frame.columns[: len(table.names)]
+        rows = table.frame.select(
+            *own, bad.alias("bad"), *(c.alias(f"n{i}") for i, c in enumerate([key, *numbers]))
+        )
+        given = (F.coalesce(f"n{i}", F.lit(0)) for i in range(len(numbers) + 1))
+        found = F.pandas_udf(placing.udf(self._placer), "int")(*given)  # type: ignore[call-overload]
+        coded = rows.select(*own, "bad", found.alias("found"))
+        status = F.when(F.col("bad"), INVALID).otherwise(F.col("found") % len(_STATUSES))
+        broker = F.when(status <= WIDEN, F.get(self._ids, F.shiftright("found", 2)))
+        added = broker, F.get(F.array(*map(F.lit, _STATUSES)), status)
+        named = (
+            column.alias(prefix + name) for column, name in zip(added, ADDED_COLUMNS, strict=True)
+        )
+        return coded.select(*table.own_columns(), *named)
+
+    def _bounds(self, table: Table) -> list[Column]:
+        """A value that no filter lists is held only where any is."""
+        spec = self._options["attributes"]
+        ranges = [
+            attributes.read_attribute(
+                table, own.name, spec[own.name][0], spec[own.name][1], own.kind
+            )
+            for own in self._space.ranges
+        ]
+        for i, category in enumerate(self._space.categories):
+            category.join(table, f"code{i}")
+        return columns.bounds(Space(self._space.names, ranges, self._space.categories))
+
+
+def _space(filters: Table, spec: dict[str, list[str]]) -> Space:
+    ranges = [
+        attributes.read_attribute(filters, name, f"{name}_min", f"{name}_max")
+        for name, own in spec.items()
+        if own[1:]
+    ]
+    categories = []
+    for name in (name for name, own in spec.items() if not own[1:]):
+        texts, _, kind = attributes.read_values(filters, name)
+        listed = sorted(
+            {text for (own,) in filters.frame.select(texts).collect() for text in own or []}
+            - {None}
+        )
+        categories.append(Category(name, kind, listed, [], len(listed)))
+    return Space(list(spec), ranges, categories)
+
+
+def _origins(kind: str, places: np.ndarray, frame: DataFrame) -> Origins:
+    if kind != SITES:
+        return Origins(kind, places, np.zeros(0, np.int64), np.zeros((0, 0)))
+    sites = to_arrow(frame).sort_by("site").combine_chunks()
+    measured = sites["latency"].combine_chunks().flatten().to_numpy().reshape(len(sites), -1)
+    return Origins(kind, places, sites["site"].to_numpy(), measured)
+
+
+def _growing(tree: Tree, cover: Cover, space: Space) -> tuple[Scale, growth.Growing]:
+    """Growth is by volume within the filters' extent, since a plan does not keep its events."""
+    ends = np.ma.masked_invalid(np.vstack(boxes.to_bounds(cover.rects)))
+    least, most = (
+        np.pad(own.filled(0), (0, len(space.categories))) for own in (ends.min(0), ends.max(0))
+    )
+    scale = Scale(least, most, np.where(most > least, (most - least) * _POINT_WIDTH, 1))
+    sizes, whole = np.diff(space.first), np.repeat([0.0, 1.0], len(least))
+    values = Values(space.first, np.repeat(1 / sizes, sizes))
+    return scale, growth.start(
+        tree, measure.volume(), values, rectangles.scaled(cover, scale), whole
+    )

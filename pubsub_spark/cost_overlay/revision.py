@@ -1,0 +1,131 @@
+"""A re-plan: the forced moves first, and then the best optional ones within the budget."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from pubsub_spark.cost_overlay import auto, excerpts
+from pubsub_spark.cost_overlay.excerpts import Chosen
+from pubsub_spark.cost_overlay.problem import Problem
+from pubsub_spark.cost_overlay.scoring import Solution
+from pubsub_spark.errors import LimitError
+from pubsub_spark.plans.revising import Moved, Terms
+from pubsub_spark.runtime.blocks import Blocks
+from pubsub_udfs.arrays import Floats, Small
+from pubsub_udfs.cost_overlay import backbone, block, forcing, presence, routes, tolls
+from pubsub_udfs.cost_overlay.block import Block, Tally
+from pubsub_udfs.cost_overlay.core import TREE
+from pubsub_udfs.cost_overlay.forcing import Unsettled
+from pubsub_udfs.cost_overlay.model import Model, make_model
+from pubsub_udfs.cost_overlay.search import schedule
+from pubsub_udfs.cost_overlay.search.revision import STAGES, Revision
+from pubsub_udfs.moves import LOOSE, MOVABLE, PINNED
+
+MAX_LOOSE = 3_000_000  # arrivals and others that must move, which all come to the driver
+# Users that are offered to the search: for each move, and at most.
+_OFFERED, _MOST_OFFERED = 4, 400_000
+_FORCED_PART = 0.25
+# With a budget of this part of the users, a plan from nothing may be within it.
+_AFRESH = 0.5
+
+
+class _Option(NamedTuple):
+    cost: float
+    moves: int
+    blocks: Blocks[Block]
+
+
+def solve(problem: Problem, chosen: Chosen, terms: Terms) -> Solution:
+    run, budget = problem.run, min(terms.max_moves, problem.size)
+    tallies, charge = _tallies(problem.blocks), tolls.solve(chosen.model.crowd).charge
+    if (loose := sum(own.unassigned + own.unreachable for own in tallies)) > MAX_LOOSE:
+        raise LimitError(
+            f"{loose:,} users are new or cannot stay, and with current= the limit is "
+            f"{MAX_LOOSE:,}. Plan without it, or add them over several runs."
+        )
+    load = np.sum([own.load for own in tallies], 0)
+    working = _with_the_unsettled(problem, chosen, load, charge, budget)
+    model = _model(problem, working, load)
+    home, freedom = forcing.homes(model.crowd, working.excerpt.home), working.excerpt.freedom
+    seats = forcing.force(model.crowd, home, freedom, charge, run.seed)
+    if seats is None:  # so tight that it takes a whole new packing
+        fresh = auto.solve(problem, chosen)
+        return fresh._replace(blocks=fresh.blocks.through(block.Loosened()), moved=Moved(0, 0.0))
+    freedom = np.where(seats != home, LOOSE, freedom).astype(np.int8)
+
+    def searched(start: Small, least: int, most: int, part: float) -> tuple[Small, _Option]:
+        origin = np.where(freedom == LOOSE, -1, home).astype(np.int32)
+        found, moves = _search(problem, model, start, origin, freedom >= least, charge, most, part)
+        blocks = working.put(problem.blocks, found, freedom)
+        return found, _Option(_cost(problem, blocks), moves, blocks)
+
+    seats, kept = searched(seats, LOOSE, 0, _FORCED_PART if budget else 1)
+    options = [searched(seats, MOVABLE, budget, 1 - _FORCED_PART)[1]] if budget else []
+    bound = None
+    if budget >= _AFRESH * (problem.size - loose) > 0 and not run.out_of_time():
+        blocks, bound, _ = auto.solve(problem, chosen)
+        blocks = blocks.through(block.Loosened(working.keys[freedom == LOOSE]))
+        moves = np.sum(blocks.survey(block.optional_moves, block.Moves), axis=0)
+        if moves.sum() <= budget and not moves[PINNED]:
+            options.append(_Option(_cost(problem, blocks), int(moves.sum()), blocks))
+    best = min(options, key=lambda option: option.cost, default=kept)
+    moved = terms.judge(kept.cost, best.cost, best.moves)
+    better = moved.moves or (not best.moves and best.cost < kept.cost)
+    bound = auto.lower_bound(problem, chosen) if bound is None else bound
+    return Solution((best if better else kept).blocks, bound, moved)
+
+
+def _tallies(blocks: Blocks[Block]) -> list[Tally]:
+    return blocks.survey(block.totals, Tally)
+
+
+def _cost(problem: Problem, blocks: Blocks[Block]) -> float:
+    tallies = _tallies(blocks)
+    cells = presence.merged([own.cells for own in tallies])
+    where = cells.grouped(len(problem.channels.rate), len(problem.brokers.ids))
+    return math.fsum(own.access for own in tallies) + routes.traffic(problem.core, where).cost
+
+
+def _with_the_unsettled(
+    problem: Problem, chosen: Chosen, load: Floats, charge: Floats, budget: int
+) -> Chosen:
+    if len(chosen.keys) == problem.size:
+        return chosen
+    excess = np.maximum(0, 1 - problem.capacity / np.maximum(load, 1e-300))
+    part = 2 * excess + min(_OFFERED * budget + 1_000, _MOST_OFFERED) / problem.size
+    return excerpts.fetch(problem, chosen.choice._replace(unsettled=Unsettled(charge, part)))
+
+
+def _model(problem: Problem, working: Chosen, load: Floats) -> Model:
+    """Of the chosen users alone, in the room that the others leave."""
+    users, home, whole = working.users, working.excerpt.home, working.model.keeping(working.whole)
+    others = load - users.take(home >= 0).load(home[home >= 0])
+    room = problem.capacity - np.maximum(0, others) * (len(home) < problem.size)
+    return make_model(
+        users._replace(capacity=room), whole.by_user.part(range(len(home))), whole.rate
+    )
+
+
+def _search(
+    problem: Problem,
+    model: Model,
+    start: Small,
+    origin: Small,
+    free: np.ndarray,
+    charge: Floats,
+    budget: int,
+    part: float,
+) -> tuple[Small, int]:
+    run, core = problem.run, problem.core
+    free = free & (model.crowd.traffic > 0)
+    if not free.any() or len(charge) == 1:
+        return start, 0
+    if core.kind == TREE:
+        core = core.only(backbone.fit(core, presence.in_model(model, start), model.rate))
+    search = Revision(model, core.metric, start, origin, free, charge, budget, run.seed)
+    work = part * run.effort * schedule.work(model, int(free.sum()))
+    for stage in run.stages(STAGES):
+        search.stage(stage, work / STAGES)
+        run.progress.update("revising", 0.3 + 0.5 * bool(budget) * stage / STAGES)
+    return search.finish()

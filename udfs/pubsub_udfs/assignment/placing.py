@@ -1,0 +1,111 @@
+"""A leaf for each new subscriber under fixed filters, from its own row alone."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from pubsub_udfs import bits, chance
+from pubsub_udfs.arrays import Bits, Floats, Ints, Small
+from pubsub_udfs.assignment import boxes, intake
+from pubsub_udfs.assignment.block import Routes
+from pubsub_udfs.assignment.categories import growth, sets
+from pubsub_udfs.assignment.categories.growth import Growing
+from pubsub_udfs.assignment.categories.sets import Cover
+from pubsub_udfs.assignment.measure import Scale
+from pubsub_udfs.compiled import helper, inlined, kernel
+from pubsub_udfs.references import by_reference
+
+STATUSES = COVERED, WIDEN, UNPLACEABLE, INVALID = range(4)
+# From here on, a double stands for several whole numbers.
+_INEXACT = 2.0**53
+
+
+class Placer(NamedTuple):
+    routes: Routes
+    cover: Cover  # in the user's own coordinates, and without the categories' axes
+    scale: Scale
+    growing: Growing  # the same on that scale
+    weight: Floats  # of each leaf, among those that hold a row already
+    zone_words: int
+
+
+class _Rows(NamedTuple):
+    key: Ints
+    eligible: Bits
+    ranges: Floats
+    scaled: Floats
+    numbers: Small
+
+
+def udf(placer: Placer) -> Callable[..., pd.Series]:
+    """Given a key, max_latency, the place, the zone's words, and each axis's two bounds."""
+
+    def body(*columns: pd.Series) -> pd.Series:
+        return pd.Series(place(placer, [column.to_numpy() for column in columns]))
+
+    return body
+
+
+def place(placer: Placer, columns: list[np.ndarray]) -> Small:
+    """For each row, its leaf times the number of statuses, plus its status."""
+    key, limit, *rest = columns
+    origins, values = placer.routes.last_hop, placer.growing.values
+    width = origins.places.shape[1]
+    where, words, bounds = (
+        rest[:width],
+        rest[width:][: placer.zone_words],
+        rest[width + placer.zone_words :],
+    )
+    places, zone = np.column_stack(where), np.array(words, np.int64).reshape(len(words), len(key)).T
+    low, high = np.column_stack(bounds[::2]), np.column_stack(bounds[1::2])
+    ranges = boxes.from_bounds(*(own[:, : own.shape[1] - values.categories] for own in (low, high)))
+    unsure = np.abs(ranges) >= _INEXACT
+    ranges[unsure] = np.nextafter(ranges[unsure], np.inf)
+    eligible = intake.eligibility(placer.routes, places, zone, limit)[2]
+    rows = _Rows(key.copy(), eligible, ranges, placer.scale.boxes(low, high), values.numbers(low))
+    found = _place(placer.cover, placer.growing, placer.weight, rows)
+    found[origins.unknown(places)] = INVALID
+    return found
+
+
+@kernel
+def _place(cover: Cover, whole: Growing, weight: Floats, rows: _Rows) -> Small:
+    growing, out = by_reference(whole), np.full(len(rows.key), UNPLACEABLE, np.int32)
+    leaves = np.zeros(len(weight), np.int64)
+    for row in range(len(out)):
+        own = leaves[: bits.members(rows.eligible[row], leaves)]
+        leaf = _covering(cover, whole.tree.first_slot, weight, own, rows, row)
+        if leaf >= 0:
+            out[row] = leaf * 4 + COVERED
+        elif len(own):
+            out[row] = _least_growth(growing, own, rows.scaled[row], rows.numbers[row]) * 4 + WIDEN
+    return out
+
+
+@inlined
+def _covering(
+    cover: Cover, first_slot: Ints, weight: Floats, leaves: Ints, rows: _Rows, row: int
+) -> int:
+    """One of the leaves that hold a row, drawn by weight; or -1."""
+    chosen, total = -1, 0.0
+    for leaf in leaves:
+        for slot in range(first_slot[leaf], first_slot[leaf + 1]):
+            if sets.holds(cover, slot, rows.ranges[row], rows.numbers[row]):
+                total += weight[leaf]
+                chosen = (
+                    leaf if chance.hashed(rows.key[row], leaf) * total < weight[leaf] else chosen
+                )
+                break
+    return chosen
+
+
+@helper
+def _least_growth(growing: Growing, leaves: Ints, box: Floats, numbers: Small) -> int:
+    best, least = leaves[0], np.inf
+    for leaf in leaves:
+        cost = growth.path_growth(growing, leaf, box, numbers, least)
+        if cost < least:
+            best, least = leaf, cost
+    return best

@@ -1,0 +1,34 @@
+"""A few exchanges of links in trees that are in use."""
+
+import numpy as np
+
+from pubsub_udfs import chance
+from pubsub_udfs.arrays import Ints, Small
+from pubsub_udfs.routing import demand
+from pubsub_udfs.routing.search import smoothing
+from pubsub_udfs.routing.search.exchange import Fit
+from pubsub_udfs.routing.wants import Wants
+
+_SWEEPS = 4
+
+
+def touched_up(
+    wants: Wants, trees: list[Ints], group: Small, most: int, work: float, keywords: bool, seed: int
+) -> list[Ints]:
+    """With at `most` so many exchanges in all. Each tree's share goes by its documents."""
+    corpus = wants.corpus.take(np.flatnonzero(wants.corpus.size > 0))
+    if not len(corpus.size):
+        return trees
+    sample = smoothing.smoothed(wants, corpus, wants.audiences(group), keywords, seed)
+    matches, trees = np.bincount(sample.unit, minlength=len(trees)), list(trees)
+    for tree in np.argsort(matches, kind="stable")[np.count_nonzero(matches == 0) :].tolist():
+        _, terminals = demand.terminals(
+            sample, wants.network.vertices, np.arange(len(trees)) == tree
+        )
+        fit = Fit(wants.network, trees[tree], terminals, chance.generator(seed, tree))
+        share = most * int(matches[tree]) // int(matches.sum())
+        for _ in range(_SWEEPS):
+            taken = fit.sweep(0.0, work / len(trees) / _SWEEPS, share)
+            share, most = share - taken, most - taken
+        trees[tree], matches[tree] = fit.links, 0
+    return trees
