@@ -85,7 +85,8 @@ def _folder(root: str, generation: int) -> str:
 
 def _newest(spark: SparkSession, root: str) -> Manifest | None:
     try:
-        lines = spark.read.text(f"{root}/manifest").collect()
+        # Named twice, or Spark would look for a stream's log, and print a trace for a new path.
+        lines = spark.read.text([f"{root}/manifest"] * 2).collect()
         manifests = [json.loads(line[0]) for line in lines]
         version = max((own["format_version"] for own in manifests), default=1)
         if version <= FORMAT_VERSION:

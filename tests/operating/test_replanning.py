@@ -47,7 +47,7 @@ def test_assignment_makes_the_forced_moves_and_keeps_to_its_budget(
     tables["interests"] = tables["interests"].groupby("subscriber").head(1)
     tables["subscribers"]["movable"] = [True, None, False] * 80
     tables["brokers"] = tables["brokers"].assign(
-        max_subscribers=[99, 99, 25, *[99] * 4], weight=[1, 1, 1, 1, 0, 1, 1]
+        max_subscribers=[99, 99, 9, *[99] * 4], weight=[1, 1, 1, 1, 0, 1, 1]
     )
     network, rng = cases.network(tables["brokers"], tables["allowed"]), np.random.default_rng(0)
     choices = {r["id"]: network.choices(r, 0.5) for r in tables["subscribers"].to_dict("records")}
@@ -58,7 +58,7 @@ def test_assignment_makes_the_forced_moves_and_keeps_to_its_budget(
     checked(plan, tables, attributes)
     found = reasons(plan, before, dict(cases.pairs(plan)))
     stay = {n: b for n, b in before.items() if b in choices.get(n, [])}
-    excess = Counter(stay.values())["b2"] - 25
+    excess = Counter(stay.values())["b2"] - 9
     evicted = having(found, "forced") & stay.keys()
     assert (len(evicted), {stay[n] for n in evicted}) == (excess, {"b2"})
     assert 0 < len(having(found, "improved")) == plan.summary.moves <= 12
@@ -213,12 +213,12 @@ def test_an_overlay_gains_only_needed_links_besides_its_budget(spark):
 def routed(spark):
     links = pubsub.workloads.transit_stub(spark, 40)
     wants, documents = (own.toPandas() for own in pubsub.workloads.keywords(links, documents=150))
-    links, wants = links.toPandas(), wants.sort_values("id")[:80]
+    links, wants = links.toPandas(), wants.sort_values("id")
     trees = []
     for name, root in ("one", 0), ("two", 39):
         graph = nx.from_pandas_edgelist(links, "src", "dst")
         trees += [(name, *link) for link in nx.dfs_edges(graph, list(graph)[root % len(graph)])]
-    groups = wants[:-1][["id"]].assign(tree=(["one", "two"] * 40)[:-1])
+    groups = wants[:-1][["id"]].assign(tree=np.resize(["one", "two"], len(wants) - 1))
     trees = pd.DataFrame(trees, columns=["tree", "src", "dst"])
     return (
         links,
