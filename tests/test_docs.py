@@ -49,3 +49,10 @@ def test_the_bridges_example_finds_faults_and_writes_files(spark, tmp_path):
     found = runpy.run_path(str(ROOT / "examples/bridges.py"))["audit_and_replace"](tmp_path)
     assert found.keys() == {"loop", "duplicate", "unreachable"}
     assert len(list(tmp_path.iterdir())) == 5
+
+
+@pytest.mark.filterwarnings("ignore::pubsub_spark.PubSubWarning")
+def test_the_streaming_example_keeps_placed_subscribers(spark, tmp_path):
+    plan = runpy.run_path(str(ROOT / "examples/arrivals.py"))["run"](spark, tmp_path, 1, 200, 0.05)
+    assert plan.summary.subscribers == 210
+    assert plan.changes.where("reason = 'arrived'").count() == 0
