@@ -19,7 +19,7 @@ try:
     from pubsub_spark.cost_overlay.channels import sub_channels
     from pubsub_spark.cost_overlay.plan import CostPlan, CostSummary
     from pubsub_spark.graph.api import minimum_spanning_forest, steiner_trees
-    from pubsub_spark.plans.compare import compare
+    from pubsub_spark.plans.compare import compare, plot_comparison
     from pubsub_spark.plans.loading import load
     from pubsub_spark.plans.plan import Plan
     from pubsub_spark.plans.summary import Summary
@@ -71,6 +71,7 @@ __all__ = [
     "export",
     "load",
     "minimum_spanning_forest",
+    "plot_comparison",
     "sample_documents",
     "steiner_trees",
     "sub_channels",

@@ -43,7 +43,7 @@ def kept_tables(spark: SparkSession, brokers: Brokers, room: Ints) -> Tables:
 
 
 def _brokers(spark: SparkSession, brokers: Brokers, room: Ints) -> DataFrame:
-    """The last four columns are null but for leaves."""
+    """The last three columns are null but for leaves."""
     tree, origins = brokers.tree, brokers.last_hop
     every = (
         brokers.ids,
@@ -51,8 +51,9 @@ def _brokers(spark: SparkSession, brokers: Brokers, room: Ints) -> DataFrame:
         tree.parent.tolist(),
         np.diff(tree.first_slot).tolist(),
         tree.price.tolist(),
+        brokers.places.tolist(),
     )
-    leaves = origins.places, brokers.upstream, brokers.shares > 0, room
+    leaves = brokers.upstream, brokers.shares > 0, room
     padded = (own.tolist() + [None] * (len(brokers.ids) - tree.leaves) for own in leaves)
     return from_rows(
         spark,
@@ -82,7 +83,7 @@ class Arrivals:
         stored = Table("brokers", table("brokers"), {})
         named = stored.frame.select(*stored.own_columns(), stored.text("broker").alias("name"))
         rows = sorted(named.collect(), key=lambda row: row.position)
-        leaves = [row for row in rows if row.place is not None]
+        leaves = [row for row in rows if row.serving is not None]
         self._options, self._zones = options, table("zones") if options["zoned"] else None
         self._ids = F.array(*(F.lit(row.broker) for row in leaves)).cast(
             T.ArrayType(stored.type("broker"))

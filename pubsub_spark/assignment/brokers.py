@@ -34,6 +34,7 @@ class Brokers:
     shares: Floats  # each leaf's fair fraction of the subscribers
     limits: Floats  # and the most that it may have
     price: Floats | None  # of each broker's bandwidth
+    places: np.ndarray
     last_hop: Origins  # from each leaf
     upstream: Floats  # the latency from the publisher to each leaf
 
@@ -72,6 +73,7 @@ def read_brokers(
         shares=weights / weights.sum(),
         limits=np.floor([row.most for row in rows[: tree.leaves]]),
         price=price,
+        places=origins.places[:-1],
         last_hop=origins.take(np.arange(tree.leaves)),
         upstream=_upstream(tree, origins, ordered)[: tree.leaves],
     )

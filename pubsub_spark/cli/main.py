@@ -4,18 +4,26 @@ import argparse
 import sys
 import warnings
 from collections.abc import Sequence
+from typing import NoReturn
 
 from pubsub_spark import __version__
-from pubsub_spark.cli import demo
+from pubsub_spark.cli import demo, planners
 from pubsub_spark.errors import PubSubError, PubSubWarning
 
 
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {message}. See --help.\n")
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(
+    parser = _Parser(
         prog="pubsub-spark", description="Plan publish/subscribe broker networks on Spark."
     )
     parser.add_argument("--version", action="version", version=__version__)
-    demo.add_command(parser.add_subparsers(required=True, metavar="COMMAND"))
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    demo.add_command(commands)
+    planners.add_commands(commands)
     options = parser.parse_args(arguments)
     try:
         with warnings.catch_warnings():

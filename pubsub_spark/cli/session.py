@@ -1,4 +1,4 @@
-"""A local Spark session for the command line. The library itself never starts one."""
+"""A Spark session for the command line. The library itself never starts one."""
 
 import os
 import shutil
@@ -11,10 +11,20 @@ from pubsub_spark.errors import PubSubError
 _GIB = 1 << 30
 
 
+def session(remote: str | None) -> SparkSession:
+    if remote is None:
+        return local_session()
+    try:
+        return SparkSession.builder.remote(remote).getOrCreate()
+    except Exception as error:  # for a bad URL or a missing package, each of its own kind
+        raise PubSubError(f"--remote: {str(error).splitlines()[0]}") from error
+
+
 def local_session() -> SparkSession:
     if (active := SparkSession.getActiveSession()) is not None:
         return active
-    if not (os.environ.get("JAVA_HOME") or shutil.which("java")):
+    home = os.environ.get("JAVA_HOME")
+    if not shutil.which("java", path=os.path.join(home, "bin") if home else None):
         raise PubSubError("Spark needs Java 17 or later. Install it, or set JAVA_HOME.")
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
     os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")

@@ -28,7 +28,8 @@ class Brokers(NamedTuple):
     names: list[str]  # the ids as text
     id_type: DataType
     capacity: Floats  # infinite where there is none
-    coordinates: int
+    place_kind: str
+    places: np.ndarray
     tariff: Tariff
     price: Floats  # from each to each
 
@@ -61,7 +62,8 @@ def read_brokers(table: Table, kind: str, latencies: Table | None, workspace: Wo
         names,
         table.type("id"),
         np.array([row.capacity for row in rows]),
-        outward.places.shape[1],
+        kind,
+        outward.places,
         access.tariff(outward, inward),
         outward.latency(outward.places).T,
     )

@@ -54,7 +54,7 @@ class CostPlan(AssigningPlan):
     @property
     def graph(self) -> Any:
         """A GraphFrame of the brokers, as `id`, and `links`. It needs GraphFrames and its jar."""
-        return frames.graph_frame(self._table("brokers"), self.links)
+        return frames.graph_frame(self._table("brokers").select("id"), self.links)
 
     @property
     def unit(self) -> str:

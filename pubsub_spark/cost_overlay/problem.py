@@ -91,7 +91,7 @@ def read_problem(
     network = core.make_core(settings.core, settings.core_price, brokers.price)
     refuse_pieces(brokers, network.reach)
 
-    place = read_place(users, kind, brokers.coordinates)
+    place = read_place(users, kind, brokers.places.shape[1])
     position, freedom, left = F.lit(NOWHERE), F.lit(LOOSE), None
     if "current" in tables:
         position, freedom = F.col("home"), current.freedom(users)
@@ -107,7 +107,7 @@ def read_problem(
     if "assignments" in tables:
         rows = join_brokers(users, text, tables["assignments"], brokers.names, run.workspace)
     home = F.coalesce("position", F.lit(NOWHERE))
-    columns = [place[i].alias(f"place{i}") for i in range(brokers.coordinates)]
+    columns = [place[i].alias(f"place{i}") for i in range(brokers.places.shape[1])]
     frames = [
         rows.select(key.alias("key"), home.alias("home"), freedom.alias("freedom"), *columns),
         *memberships.keyed(salts),

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
-from pyspark.sql.types import DataType, DoubleType, LongType
+from pyspark.sql.types import ArrayType, DataType, DoubleType, LongType
 
 from pubsub_spark.cost_overlay.brokers import Brokers
 from pubsub_spark.cost_overlay.plan import CostPlan, CostSummary
@@ -24,6 +24,7 @@ from pubsub_udfs import passes
 from pubsub_udfs.arrays import Flags, Floats, Ints
 from pubsub_udfs.cost_overlay import block, presence, routes
 from pubsub_udfs.cost_overlay.block import Block, Seats, Tally
+from pubsub_udfs.cost_overlay.bound.proof import spanning_weight
 from pubsub_udfs.cost_overlay.core import Core
 from pubsub_udfs.cost_overlay.model import Ties
 from pubsub_udfs.cost_overlay.routes import Traffic
@@ -69,7 +70,7 @@ def score(problem: Problem, solution: Solution, method: str) -> CostPlan:
         "loads": _loads(run.spark, brokers, users, load, utilization),
         "changes": changes,
         "problems": _problems(problem, seated, over),
-        "brokers": from_rows(run.spark, [(own,) for own in brokers.ids], id=brokers.id_type),
+        "brokers": partial(_places, run.spark, brokers),
     }
     access = math.fsum(own.access for own in tallies)
     cost, bound = access + traffic.cost, solution.lower_bound
@@ -93,7 +94,15 @@ def score(problem: Problem, solution: Solution, method: str) -> CostPlan:
     tables["routes"] = partial(
         _routes, workspace, brokers, traffic.core, where, channels.names, channels.type
     )
-    options = {"id_column": problem.users.position("id"), "broker_column": len(problem.users.names)}
+    # The same brokers, with every channel on all of their minimum spanning tree.
+    flooded = float(channels.rate.sum()) * problem.core.scale * spanning_weight(problem.core.reach)
+    options = {
+        "id_column": problem.users.position("id"),
+        "broker_column": len(problem.users.names),
+        "columns": problem.users.renames,
+        "place": brokers.place_kind,
+        "baseline": ["flooding between brokers", access + flooded],
+    }
     return CostPlan(summary, tables, workspace, options)
 
 
@@ -111,6 +120,11 @@ def _seated(problem: Problem, seats: Blocks[Seats]) -> DataFrame:
     joined = problem.users.frame.drop("home").withColumn("key", problem.key).join(rows, "key")
     names = problem.brokers.numbered(problem.run.spark).toDF("home", "id")
     return problem.run.workspace.snapshot(joined.join(names, "home", "left").drop("key"))
+
+
+def _places(spark: SparkSession, brokers: Brokers) -> DataFrame:
+    rows = list(zip(brokers.ids, brokers.places.astype(float).tolist(), strict=True))
+    return from_rows(spark, rows, id=brokers.id_type, place=ArrayType(DoubleType()))
 
 
 def _links(spark: SparkSession, brokers: Brokers, traffic: Traffic) -> DataFrame:

@@ -4,6 +4,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from pubsub_spark.plans.plan import Plan
+from pubsub_spark.tables.table import Table
 
 # Each step, and whether it is at the broker before the move or at the one after.
 _HANDOFF = {
@@ -37,6 +38,10 @@ class AssigningPlan(Plan):
         )
         moves = self.changes.where(F.col("reason").isin("forced", "improved"))
         return moves.select("id", F.inline(F.array(*steps)))
+
+    def _clients(self, name: str) -> Table:
+        """`assignments`, with the columns mapped as they were for the planner."""
+        return Table(name, self.assignments, self._options["columns"])
 
     def _homes(self) -> DataFrame:
         """`id`, `broker`."""

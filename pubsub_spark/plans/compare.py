@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict
+from typing import Any
 
 import pandas as pd
 
 from pubsub_spark.errors import InputError
-from pubsub_spark.plans.plan import Plan
+from pubsub_spark.plans.plan import Plan, view
 
 
 def compare(plans: Mapping[str, Plan]) -> pd.DataFrame:
@@ -34,3 +35,9 @@ def compare(plans: Mapping[str, Plan]) -> pd.DataFrame:
     table["saving"] = 1 - table[objective] / table[objective].iloc[0]
     leading = ["method", objective, "saving"]
     return table[leading + [name for name in table.columns if name not in leading]]
+
+
+def plot_comparison(plans: Mapping[str, Plan]) -> Any:
+    """`compare` as a Matplotlib figure: each plan's objective, and its change from the first."""
+    table, first = compare(plans), next(iter(plans.values()))
+    return view("figures").of_comparison(table, first.objective, first.unit)

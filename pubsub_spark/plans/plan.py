@@ -1,5 +1,6 @@
 """What every planner returns."""
 
+import importlib
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -15,6 +16,11 @@ from pubsub_spark.runtime.snapshots import Workspace
 
 # A function stands for a table that is made on first use.
 Tables: TypeAlias = dict[str, DataFrame | Callable[[], DataFrame]]
+
+
+def view(name: str) -> Any:
+    """A module of `report`, on first use: it is above every plan, and its packages are optional."""
+    return importlib.import_module(f"pubsub_spark.report.{name}")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -63,6 +69,18 @@ class Plan(ABC):
         )
         storage.save(self._workspace.spark, path, stored, overwrite)
 
+    def plot(self) -> Any:
+        """A Matplotlib figure of the plan. Large tables are aggregated on Spark first."""
+        return view("figures").of_plan(self)
+
+    def report(self, path: str | os.PathLike[str], *, against: "Plan | None" = None) -> None:
+        """Write one self-contained HTML page, to a file on the driver.
+
+        It leads with what the plan saves and how near optimal it is. The saving is `against` the
+        plan in use, such as an evaluated one, or else on a network with no planning.
+        """
+        view("page").write(self, path, against)
+
     def unpersist(self) -> None:
         """Release the plan's tables, in Spark's storage or in `scratch`. The summary stays."""
         self._tables.clear()
@@ -74,6 +92,9 @@ class Plan(ABC):
         table = self._tables[name]
         made = self._tables[name] = table() if callable(table) else table
         return made
+
+    def _repr_html_(self) -> str:
+        return str(view("summary").in_notebook(self))
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}\n  " + str(self.summary).replace("\n", "\n  ")

@@ -27,11 +27,14 @@ class Summary:
     moves: int | None = None
     gain: float | None = None
 
-    def __str__(self) -> str:
+    def lines(self) -> dict[str, str]:
+        """The figures that it has, as text."""
         values = {field.name: getattr(self, field.name) for field in fields(self)}
-        shown = {name: value for name, value in values.items() if value is not None}
-        width = max(map(len, shown))
-        return "\n".join(f"{name:<{width}}  {_format(value)}" for name, value in shown.items())
+        return {name: shown(value) for name, value in values.items() if value is not None}
+
+    def __str__(self) -> str:
+        width = max(map(len, self.lines()))
+        return "\n".join(f"{name:<{width}}  {value}" for name, value in self.lines().items())
 
 
 def gap(objective: float, lower_bound: float | None) -> float | None:
@@ -41,7 +44,7 @@ def gap(objective: float, lower_bound: float | None) -> float | None:
     return 0.0 if objective == lower_bound else None
 
 
-def _format(value: object) -> str:
+def shown(value: object) -> str:
     if isinstance(value, dict):
         return ", ".join(f"{kind}: {count:,}" for kind, count in value.items()) or "none"
     if isinstance(value, float):

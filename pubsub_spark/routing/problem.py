@@ -28,6 +28,7 @@ class Rows(NamedTuple):
     frame: DataFrame  # id, key, broker, terms; and a document's size
     rows: int
     terms: int  # in all
+    size: float  # likewise
     salts: tuple[int, int]
 
     def key(self, text: Column) -> Column:
@@ -84,12 +85,14 @@ def _read_rows(table: Table, brokers: DataFrame, keywords: bool, sized: bool, ru
     rows = table.frame.select(*columns).toDF("id", "key", "text", "terms", "size")
     frame = run.workspace.snapshot(rows.join(brokers, "text", "left"))
     run.workspace.release(table.frame)
-    placed, total = frame.agg(F.count("broker"), F.sum(F.size("terms"))).collect()[0]
+    placed, total, weight = frame.agg(
+        F.count("broker"), F.sum(F.size("terms")), F.sum("size")
+    ).collect()[0]
     if placed < count:
         ids.refuse_unknown(
             frame.where("broker is null").select("text"), table.name, "broker", "links"
         )
-    return Rows(frame, count, total or 0, salts)
+    return Rows(frame, count, total or 0, weight or 0.0, salts)
 
 
 def _with_matches(table: Table, subscriptions: Rows, documents: Rows, run: Run) -> list[Rows]:

@@ -17,6 +17,7 @@ from pubsub_spark.routing.plan import RoutingPlan, RoutingSummary
 from pubsub_spark.routing.problem import Problem
 from pubsub_spark.runtime.transfer import from_arrow
 from pubsub_spark.tables import current
+from pubsub_udfs.graph import spanning
 
 
 class Given(NamedTuple):
@@ -85,4 +86,12 @@ def score(
         if given.tree_changes is None
         else given.tree_changes,
     }
-    return RoutingPlan(summary, tables, run.workspace.hand_over([groups, problems, changes]))
+    kept = run.workspace.hand_over([groups, problems, changes])
+    return RoutingPlan(summary, tables, kept, {"baseline": ["flooding", _flooding(problem)]})
+
+
+def _flooding(problem: Problem) -> float:
+    """Every document on all of the minimum spanning tree."""
+    graph = problem.brokers.network
+    links = spanning.forest(graph.vertices, graph.ends, np.argsort(graph.cost, kind="stable"))
+    return float(graph.cost[links].sum()) * problem.documents.size

@@ -62,7 +62,7 @@ def score(
         "problems": problems,
         "changes": changes,
     }
-    return TopicPlan(summary, tables, kept)
+    return TopicPlan(summary, tables, kept, {"baseline": ["a full mesh", max(0, count - 1)]})
 
 
 def _problems(problem: Problem, found: Sequence[DataFrame]) -> tuple[DataFrame, dict[str, int]]:

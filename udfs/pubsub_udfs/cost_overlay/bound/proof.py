@@ -45,7 +45,7 @@ def prove(
     budget = effort * min(_MOST_WORK, _WORK + _WORK_PER_USER * len(crowd.traffic))
     found = _affordable(_streams(model), brokers, 2 * budget)
     plain = Proof(tolls.least_paid(crowd, charge), charge, None)
-    most = found.rate.sum() * _spanning_weight(reach)
+    most = found.rate.sum() * spanning_weight(reach)
     if most <= _NEGLIGIBLE * plain.bound(crowd.capacity) or not most:
         return plain
     budget *= min(1, 5 * most / max(most, plain.bound(crowd.capacity)))
@@ -67,7 +67,7 @@ def _streams(model: Model) -> Streams:
     return streams.of(model, ~ties.listens & split[ties.owners], most)
 
 
-def _spanning_weight(reach: Floats) -> float:
+def spanning_weight(reach: Floats) -> float:
     longest = reach.max() or 1.0  # SciPy takes prices near zero for missing links, in any unit
     return float(longest * csgraph.minimum_spanning_tree(reach / longest).sum())
 

@@ -1,0 +1,60 @@
+"""What `--out` writes."""
+
+import argparse
+import importlib.util
+from pathlib import Path
+
+import pubsub_spark as pubsub
+from pubsub_spark.cli import files
+
+_TABLES = ("assignments", "filters", "loads", "links", "routes", "relays", "groups", "trees")
+_ALWAYS = ("changes", "problems")
+
+
+def add_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--out", type=Path, metavar="DIR", help="for the saved plan and report.html"
+    )
+    parser.add_argument(
+        "--csv", action="store_true", help="write the plan's tables there as CSV too"
+    )
+    parser.add_argument(
+        "--overwrite", action="store_true", help="replace what an earlier run wrote"
+    )
+    parser.add_argument(
+        "--remote", metavar="URL", help="a Spark Connect server, in place of local Spark"
+    )
+
+
+def check(flags: argparse.Namespace, current: Path | None = None) -> None:
+    """Before Spark starts, so that a mistake costs no time. A plan may replace its own `current`."""
+    if (out := flags.out) is None:
+        if flags.csv or flags.overwrite:
+            raise pubsub.InputError("--csv and --overwrite need --out.")
+        return
+    if importlib.util.find_spec("matplotlib") is None:
+        raise pubsub.PubSubError("The report needs the [report] extra: pip install matplotlib")
+    flags.overwrite |= current is not None and current.resolve() == out.resolve()
+    names = [
+        "manifest",
+        "report.html",
+        *(f"{name}.csv" for name in (*_TABLES, *_ALWAYS) if flags.csv),
+    ]
+    if not flags.overwrite and (taken := [out / name for name in names if (out / name).exists()]):
+        raise pubsub.InputError(
+            f"--out would overwrite {taken[0]}. Name another, or add --overwrite."
+        )
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise pubsub.InputError(f"--out: cannot make {out} ({error.strerror}).") from error
+
+
+def write(flags: argparse.Namespace, plan: pubsub.Plan, against: pubsub.Plan | None = None) -> None:
+    if flags.out is None:
+        return
+    plan.save(flags.out.resolve(), overwrite=flags.overwrite)
+    plan.report(flags.out / "report.html", against=against)
+    for name in (*_TABLES, *_ALWAYS) * flags.csv:
+        if hasattr(type(plan), name):
+            files.write_csv(getattr(plan, name), flags.out / f"{name}.csv")

@@ -1,0 +1,1 @@
+"""Pictures and pages. Only `summary` works without the [report] extra."""
