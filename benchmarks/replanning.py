@@ -46,16 +46,18 @@ def main() -> None:
     parser.add_argument("problem", choices=["assignment", "topics"])
     parser.add_argument("--size", type=int)
     parser.add_argument("--nights", type=int, default=30)
+    parser.add_argument("--moves", type=int, help="default: 1%% of the size")
+    parser.add_argument("--effort", type=float, default=1.0, help="of each re-plan")
     options = parser.parse_args()
     make, size = {"assignment": (assignment, 10_000), "topics": (topics, 1_000)}[options.problem]
     size = options.size or size
-    step = round(CHURN * size)
+    step, moves = round(CHURN * size), options.moves or round(BUDGET * size)
     table, key, build = make(size, size + step * options.nights)
     plan, forced = build(table[table[key] < size]), 0
     header("Night", "Re-planned", "From nothing", "Optional moves", "Forced so far", "Seconds")
     for night in range(1, options.nights + 1):
         today = table[table[key].between(night * step, night * step + size - 1)]
-        plan = build(today, current=plan, max_moves=round(BUDGET * size))
+        plan = build(today, current=plan, max_moves=moves, effort=options.effort)
         forced += plan.changes.where("reason = 'forced'").count()
         if night % 10 == 0:
             reached = (getattr(own.summary, own.objective) for own in (plan, build(today)))

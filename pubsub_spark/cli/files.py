@@ -20,7 +20,7 @@ _SHEETS, _LINES = (".csv", ".tsv", ".txt"), (".jsonl", ".ndjson", ".json")
 
 
 def read_on_driver(path: Path, expected: Expected, remote: bool) -> pa.Table | None:
-    """None for Parquet that Spark can read itself. It needs no session, so mistakes cost no time."""
+    """None for Parquet that Spark can read itself. It needs no session, so it fails early."""
     try:
         if path.suffix.lower() in _SHEETS:
             return sheets.parse(_text(path), expected)

@@ -27,7 +27,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def check(flags: argparse.Namespace, current: Path | None = None) -> None:
-    """Before Spark starts, so that a mistake costs no time. A plan may replace its own `current`."""
+    """Before Spark starts, so that a mistake costs no time. A plan may replace its `current`."""
     if (out := flags.out) is None:
         if flags.csv or flags.overwrite:
             raise pubsub.InputError("--csv and --overwrite need --out.")

@@ -84,8 +84,8 @@ def _with_decimal_points(frame: pd.DataFrame, columns: list[int], names: list[st
     for at in columns * any(own.any() for own in commas.values()):
         if len(unsure := frame[at][_matching(frame[at], _THOUSANDS_DOT)]):
             raise ValueError(
-                f"it has decimal commas, so {unsure.iloc[0]!r} in {names[at]!r} could be thousands. "
-                "Save numbers without a thousands separator."
+                f"it has decimal commas, so {unsure.iloc[0]!r} in {names[at]!r} could be "
+                "thousands. Save numbers without a thousands separator."
             )
         own = frame[at][commas[at]]
         frame.loc[commas[at], at] = [cell.replace(".", "").replace(",", ".") for cell in own]

@@ -45,7 +45,7 @@ def panels(plan: AssignmentPlan) -> list[Panel]:
 
 
 def _filters(plan: AssignmentPlan) -> Panel:
-    """On the first two ranges. With one, each rectangle has a line; with none, values are counted."""
+    """On two ranges. With one, each rectangle has a line; with none, values are counted."""
     table, spec = Table("filters", plan.filters, {}), plan._options["attributes"]
     ranges = [
         read_attribute(table, n, f"{n}_min", f"{n}_max") for n, own in spec.items() if own[1:]

@@ -10,6 +10,7 @@ from pubsub_spark.plans.plan import Plan
 from pubsub_spark.report import figures, summary
 
 _PROBLEMS = 20
+_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 _STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; color: #1c2430; background: #fff; margin: 2rem auto;
        max-width: 70rem; padding: 0 1rem }
@@ -37,9 +38,10 @@ def write(plan: Plan, path: str | os.PathLike[str], against: Plan | None) -> Non
     page = f"""<!doctype html>
 <html lang="en"><head><meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
+<meta http-equiv="Content-Security-Policy" content="{_POLICY}">
 <title>{title}</title><style>{_STYLE}</style></head><body>
-<header><p>{title}, in {escape(plan.unit)}</p><h1>{saving}</h1><p>{"</p><p>".join(rest)}</p></header>
+<header><p>{title}, in {escape(plan.unit)}</p>
+<h1>{saving}</h1><p>{"</p><p>".join(rest)}</p></header>
 <div class="pictures">{"".join(pictures)}</div>
 {_problems(plan)}<section><h2>Figures</h2>{summary.table(plan)}</section>
 </body></html>

@@ -25,7 +25,8 @@ def headlines(plan: Plan, against: Plan | None = None) -> list[str]:
         saving = f"{change} than {name}: a {objective} of {shown(value)} against {shown(other)}."
     proof = "There is no proven bound for this plan."
     if summary.gap is not None and not summary.violations:
-        proof = f"No plan has under {shown(summary.lower_bound)}, so at most {1 - 1 / (1 + summary.gap):.1%} is left to save."
+        left = 1 - 1 / (1 + summary.gap)
+        proof = f"No plan has under {shown(summary.lower_bound)}: at most {left:.1%} more to save."
         proof = proof if summary.gap > 1e-6 else "Proven optimal."
     elif summary.lower_bound:
         proof = f"No plan within the limits has under {shown(summary.lower_bound)}."
@@ -35,7 +36,7 @@ def headlines(plan: Plan, against: Plan | None = None) -> list[str]:
 
 def table(plan: Plan) -> str:
     rows = (
-        f'<tr><th scope="row" style="text-align:left">{escape(name)}</th><td>{escape(value)}</td></tr>'
+        f'<tr><th style="text-align:left">{escape(name)}</th><td>{escape(value)}</td></tr>'
         for name, value in plan.summary.lines().items()
     )
     return f"<table>{''.join(rows)}</table>"

@@ -4,6 +4,7 @@ A search may drop only the links that it made itself, and those of the old ones 
 """
 
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,10 +13,14 @@ from pubsub_udfs import chance
 from pubsub_udfs.arrays import Flags, Ints, Small
 from pubsub_udfs.topics.interests import Interests, degrees
 from pubsub_udfs.topics.search import edits, steps
-from pubsub_udfs.topics.search.overlay import LOOSE
-from pubsub_udfs.topics.search.schedule import Search, rank
+from pubsub_udfs.topics.search.overlay import LOOSE, SAVED
+from pubsub_udfs.topics.search.schedule import Search
 
 _ROUNDS, _TRIES = 8, 3
+# Caps are tried at these distances from a quantile of the old degrees.
+_QUANTILE, _CAPS, _SLACK = 0.9, (-1, 0), 8
+_CAPPED, _RAISED = 0.4, 0.1  # parts of the work: under the cap, and each time that it is raised
+_STRAIN = 2.0
 
 
 class Revised(NamedTuple):
@@ -45,27 +50,34 @@ class Reviser:
 
     def kept(self, work: float) -> Revised:
         """With every old link, and only those others that are needed."""
-        links = self._connected(self._old, len(self._old))
-        if len(links) > len(self._old):
-            links = self._searched(links, len(self._old), work)
-        found = self._compared(links)
+        found = self._compared(self._mended(self._old, len(self._old), work))
         return self._compared(np.vstack([self._old, found.added[found.needed]]))
 
     def improved(self, kept: Revised, budget: int, work: float) -> Revised:
         """No worse than `kept`. Dropping a released link is a move, and so may replacing it be."""
-        best, count = kept, min(len(self._old), budget // 2)
+        best, count = self._without_idle(kept, budget), min(len(self._old), budget // 2)
         for _ in range(_TRIES * (count > 0)):
             released = self._least_useful(kept.links, count)
             fixed = np.delete(self._old, released, axis=0)
             links = np.vstack([fixed, self._old[released], kept.added])
             found = self._compared(self._searched(links, len(fixed), work))
             if found.moves <= budget:
-                best = min(kept, found, key=lambda own: rank(self._interests, own.links))
-                break
+                found = self._without_idle(found, budget - found.moves)
+                return min(best, found, key=lambda own: self._strain(own.links))
             count //= 2
-        return self._without_idle(best, budget - best.moves)
+        return best
+
+    def _strain(self, links: Small) -> tuple[int, float]:
+        """The largest degree, and then how near all nodes are to raising it."""
+        degree = degrees(links, self._interests.nodes)
+        return int(degree.max(initial=0)), float(
+            (_STRAIN ** (degree - degree.max(initial=0))).sum()
+        )
 
     def _searched(self, links: Small, fixed: int, work: float) -> Small:
+        """Few fixed links leave room for a whole search."""
+        if 2 * fixed > len(links):
+            return self._mended(links, fixed, work)
         floor = max(self._floor, degrees(links[:fixed], self._interests.nodes).max(initial=0))
         search = Search(self._interests, links, int(floor), self._seed, fixed=fixed)
         for number in range(_ROUNDS * bool(work)):
@@ -73,14 +85,50 @@ class Reviser:
                 search.run_round(work / _ROUNDS, number / _ROUNDS, self._each)
         return search.links
 
+    def _mended(self, links: Small, fixed: int, work: float) -> Small:
+        """Under two caps, side by side. One node that must pass a cap does not lift it for all,
+        or the largest degree would creep up from night to night."""
+        if not self._loaded(links, fixed).counts[LOOSE] and fixed == len(links):
+            return links
+        degree = degrees(self._connected(links, fixed), self._interests.nodes)
+        old = degrees(links[:fixed], self._interests.nodes)
+        top = max(self._floor, int(np.ceil(degree.mean())), int(np.quantile(old, _QUANTILE)))
+        under = partial(self._under, links, fixed, work * (not self._late()))
+        return min(self._each(under, [max(1, top + own) for own in _CAPS]), key=self._strain)
+
+    def _under(self, links: Small, fixed: int, work: float, cap: int) -> Small:
+        """Connected with as little over the cap as was found, and then with fewer links."""
+        every, nodes, higher = len(self._interests.node), self._interests.nodes, cap
+        allowed, part, connected = degrees(links[:fixed], nodes), _CAPPED, False
+        while not connected and higher < 2 * cap + _SLACK:
+            links, connected = self._run(
+                links, fixed, np.maximum(higher, allowed), every, part * work
+            )
+            higher, part = higher + 1 + higher // 16, _RAISED
+        links = self._connected(links, fixed)
+        allowed = np.maximum(cap, degrees(links, nodes))
+        thinned, connected = self._run(links, fixed, allowed, fixed, work * (1 - _CAPPED))
+        return thinned if connected else links
+
+    def _run(
+        self, links: Small, fixed: int, caps: Ints, fewest: int, work: float
+    ) -> tuple[Small, bool]:
+        """The last links that connected every topic; or if none did, those at the end."""
+        overlay, widest = self._loaded(links, fixed), int(self._interests.sizes.max(initial=0))
+        cap = int(caps.min())
+        overlay.links.degree[:] -= caps - cap
+        steps.run(overlay, cap, fewest, int(work), widest)
+        if overlay.counts[SAVED]:
+            return overlay.saved[: overlay.counts[SAVED]].copy(), True
+        return edits.current(overlay), not overlay.counts[LOOSE]
+
     def _connected(self, links: Small, fixed: int) -> Small:
         """With whatever more it takes."""
-        widest = int(self._interests.sizes.max(initial=0))
-        while (overlay := self._loaded(links, fixed)).counts[LOOSE]:
-            steps.run(
-                overlay, len(self._interests.node), len(self._interests.node), 1 << 60, widest
+        every, connected = len(self._interests.node), False
+        while not connected:
+            links, connected = self._run(
+                links, fixed, np.full(self._interests.nodes, every), every, 2.0**60
             )
-            links = edits.current(overlay)
         return links
 
     def _loaded(self, links: Small, fixed: int) -> edits.Overlay:
