@@ -33,7 +33,7 @@ try:
     )
     from pubsub_spark.topics.plan import TopicPlan, TopicSummary
 except ModuleNotFoundError as error:
-    if error.name != "pyspark":
+    if (error.name or "").partition(".")[0] != "pyspark":
         raise
     raise ModuleNotFoundError(
         "pubsub-spark needs PySpark. Databricks and spark-submit supply it; elsewhere, install "

@@ -1,3 +1,5 @@
+"""`--session` picks the kind of Spark that the tests share."""
+
 import os
 import shlex
 import sys
@@ -6,6 +8,7 @@ from pathlib import Path
 import pyspark
 import pytest
 from hypothesis import settings
+from pyspark.sql import SparkSession
 
 from pubsub_spark.assignment import reading
 from pubsub_spark.graph import frames
@@ -20,11 +23,29 @@ if jars := ",".join(map(str, _JARS)):
 settings.register_profile("quick", deadline=None, derandomize=True, max_examples=60, database=None)
 settings.load_profile("quick")
 
+_CONFIG = {
+    "spark.driver.memory": "3g",
+    "spark.sql.shuffle.partitions": "2",
+    "spark.default.parallelism": "2",
+    "spark.ui.enabled": "false",
+    "spark.ui.showConsoleProgress": "false",
+    "spark.log.level": "ERROR",
+}
+
+
+def pytest_addoption(parser):
+    parser.addoption("--session", choices=["classic", "connect"], default="classic")
+    parser.addoption("--ansi", choices=["true", "false"], default="true")
+
 
 @pytest.fixture(scope="session")
-def spark(spark_session):
-    spark_session.sparkContext.setLogLevel("ERROR")
-    return spark_session
+def spark(pytestconfig):
+    builder = SparkSession.builder.config(map=_CONFIG)
+    builder = builder.config("spark.sql.ansi.enabled", pytestconfig.getoption("ansi"))
+    connect = pytestconfig.getoption("session") == "connect"
+    session = (builder.remote if connect else builder.master)("local[2]").getOrCreate()
+    yield session
+    session.stop()
 
 
 @pytest.fixture

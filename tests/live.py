@@ -1,7 +1,5 @@
 """Real Mosquitto brokers on loopback ports, each with one client that hears every topic."""
 
-import os
-import shutil
 import socket
 import subprocess
 import time
@@ -10,8 +8,9 @@ from contextlib import ExitStack, contextmanager
 
 import paho.mqtt.client as mqtt
 
+from tests.needs import program
+
 HOST = "127.0.0.1"
-MOSQUITTO = shutil.which("mosquitto", path=os.pathsep.join([os.environ["PATH"], "/usr/sbin"]))
 _STATES = "$SYS/broker/connection/+/state"
 
 
@@ -65,7 +64,9 @@ def running(bridges, ports, folder):
             file = folder / f"broker{number}.conf"
             own = f"listener {ports[node]} {HOST}\nallow_anonymous true\nmax_queued_messages 5000\n"
             file.write_text(own + bridges[node], encoding="utf-8")
-            process = subprocess.Popen([MOSQUITTO, "-c", file], stderr=subprocess.DEVNULL)
+            process = subprocess.Popen(
+                [program("mosquitto"), "-c", file], stderr=subprocess.DEVNULL
+            )
             stack.callback(_stop, process)
             watchers[node] = Watcher(ports[node])
             stack.callback(watchers[node].close)

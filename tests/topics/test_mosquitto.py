@@ -1,4 +1,3 @@
-import os
 import time
 
 import networkx as nx
@@ -7,14 +6,14 @@ import pytest
 
 import pubsub_spark as pubsub
 from tests import live
+from tests.needs import program
 
 pytestmark = pytest.mark.usefixtures("spark")
 
 
 @pytest.fixture
 def mosquitto():
-    if live.MOSQUITTO is None and not os.environ.get("REQUIRE_MOSQUITTO"):
-        pytest.skip("no Mosquitto, so nothing ran on live brokers; install Debian's mosquitto")
+    program("mosquitto")
 
 
 def table(rows, names=("node", "topic")):
