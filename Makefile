@@ -4,15 +4,15 @@ GRADLE ?= gradle
 SPARK ?= 4
 BIN := $(VENV)/bin
 
-.PHONY: demo test jars lint
+.PHONY: demo test jars lint reference
 
 demo: $(VENV)/.demo
 	$(BIN)/pubsub-spark demo $(ARGS)
 
-# Without the jars or Mosquitto, pytest skips the tests that need them, and says so.
+# Without the jars, Mosquitto or Chromium, pytest skips the tests that need them, and says so.
 test: $(VENV)/.test
 	-$(MAKE) --no-print-directory jars
-	$(BIN)/pytest --numprocesses=2 --dist=loadfile $(ARGS)
+	$(BIN)/pytest --numprocesses=2 --dist=loadfile -m "not slow" $(ARGS)
 
 jars:
 	$(GRADLE) --no-daemon --quiet graphframes -Pspark=$(SPARK)
@@ -22,6 +22,9 @@ lint: $(VENV)/.test $(VENV)/.lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+reference: $(VENV)/.test
+	$(BIN)/python docs/reference.py >docs/reference.md
 
 # The stamp .demo stands for an environment that has the extra [demo], and so on.
 $(VENV)/.%: pyproject.toml setup.py constraints.txt

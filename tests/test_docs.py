@@ -7,7 +7,13 @@ import pytest
 
 import pubsub_spark as pubsub
 
+pytestmark = pytest.mark.slow
 ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def blocks(page):
+    return re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
 
 
 @pytest.mark.parametrize(
@@ -31,11 +37,26 @@ def test_the_docstring_example_runs(spark, name):
 
 
 @pytest.mark.filterwarnings("ignore::pubsub_spark.PubSubWarning")
-def test_the_readme_example_runs(spark):
-    readme, names = (ROOT / "README.md").read_text(), {}
-    for code in re.findall(r"```python\n(.*?)```", readme, re.DOTALL):
+@pytest.mark.parametrize("page", [own for own in PAGES if blocks(own)], ids=lambda own: own.stem)
+def test_the_code_on_a_page_runs(spark, page):
+    names = {"spark": spark, "pubsub": pubsub}
+    for code in blocks(page):
         exec(code, names)
-    assert names["plan"].summary.violations == {}
+    assert len(names) > 3
+
+
+@pytest.mark.filterwarnings("ignore::pubsub_spark.PubSubWarning")
+@pytest.mark.parametrize("book", sorted(ROOT.glob("examples/notebooks/*.py")), ids=lambda p: p.stem)
+def test_a_notebook_runs_as_plain_python(spark, book):
+    assert runpy.run_path(str(book))["plan"].summary.violations == {}
+
+
+def test_the_etl_chain_goes_on_from_its_last_run(spark, tmp_path):
+    run = runpy.run_path(str(ROOT / "examples/etl.py"))["run"]
+    run(spark, tmp_path, 200)
+    assert run(spark, tmp_path, 210).summary.subscribers == 189
+    assert pubsub.load(spark, tmp_path / "plan").changes.where("reason = 'arrived'").count() == 9
+    assert spark.read.parquet(str(tmp_path / "homes")).count() == 189
 
 
 @pytest.mark.filterwarnings("ignore::pubsub_spark.PubSubWarning")

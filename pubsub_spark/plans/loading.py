@@ -29,8 +29,9 @@ def load(
         raise InputError(f"load takes a SparkSession and then a path, not {spark!r} first.")
     with Run(spark, progress=False, scratch=scratch) as run:
         stored = storage.load(path, run.workspace)
+        kinds = {own.problem: own for own in _kinds(Plan) if hasattr(own, "problem")}
         try:
-            kind = {getattr(own, "problem", None): own for own in _kinds(Plan)}[stored.problem]
+            kind: type[Plan] = kinds[stored.problem]
             summary = kind.summary_type(**stored.summary)
         except (KeyError, TypeError) as error:
             raise storage.damaged(path, repr(error)) from error

@@ -1,0 +1,65 @@
+"""Plans on the master given, in a process of its own: `job MASTER FOLDER [kill]`."""
+
+import json
+import os
+import signal
+import sys
+from pathlib import Path
+
+from pyspark.sql import SparkSession
+
+import pubsub_spark as pubsub
+from pubsub_spark.assignment import reading
+from pubsub_spark.runtime.progress import Progress
+
+
+def executors(spark):
+    """The ids of the processes that this job's own JVM started."""
+    threads = Path(f"/proc/{spark.sparkContext._gateway.proc.pid}/task")
+    children = [pid for own in threads.glob("*/children") for pid in own.read_text().split()]
+    return [
+        int(p) for p in children if b"ExecutorBackend" in Path(f"/proc/{p}/cmdline").read_bytes()
+    ]
+
+
+def kill_one_before_scoring(spark):
+    killed, update = [], Progress.update
+
+    def sabotage(self, phase, *figures):
+        if phase == "scoring" and not killed:
+            killed.append(executors(spark)[0])
+            os.kill(killed[0], signal.SIGKILL)
+        update(self, phase, *figures)
+
+    Progress.update = sabotage
+    return killed
+
+
+def assign(spark, **options):
+    subscribers, brokers = (
+        pubsub.workloads.hot_spots(spark, 600),
+        pubsub.workloads.brokers(spark, 6),
+    )
+    plan = pubsub.assign_subscribers(
+        subscribers, brokers, attributes=["x", "y"], load_factor=3, effort=0.1, **options
+    )
+    return sorted(plan.assignments.select("id", "broker").collect()), plan.summary.bandwidth
+
+
+def main(master, folder, *steps):
+    reading.DRIVER_ROWS, reading.BLOCK_ROWS = 10, 150
+    config = {"spark.sql.shuffle.partitions": 2, "spark.default.parallelism": 2}
+    spark = SparkSession.builder.master(master).config(map=config).getOrCreate()
+    try:
+        found = {"plan": assign(spark)}
+    except pubsub.PubSubError as error:
+        found = {"error": str(error)}
+    if "kill" in steps:
+        killed = kill_one_before_scoring(spark)
+        found |= {"survivor": assign(spark, scratch=f"{folder}/scratch"), "killed": killed}
+    Path(folder, "found.json").write_text(json.dumps(found))
+    spark.stop()
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
