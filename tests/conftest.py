@@ -1,51 +1,40 @@
 """`--session` picks the kind of Spark that the tests share."""
 
 import os
-import shlex
 import sys
-from pathlib import Path
 
-import pyspark
 import pytest
 from hypothesis import settings
-from pyspark.sql import SparkSession
 
 from pubsub_spark.assignment import reading
 from pubsub_spark.graph import frames
+from tests import sessions
 
 os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
 os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
 # The JVM's quick compiler alone: tests are short, and its thorough one would take a core.
 os.environ.setdefault("SPARK_SUBMIT_OPTS", "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=512m")
-_JARS = Path(__file__).parents[1].glob(f"build/graphframes/spark{pyspark.__version__[0]}/*.jar")
-if jars := ",".join(map(str, _JARS)):
-    os.environ.setdefault("PYSPARK_SUBMIT_ARGS", f"--jars {shlex.quote(jars)} pyspark-shell")
 settings.register_profile("quick", deadline=None, derandomize=True, max_examples=60, database=None)
 settings.load_profile("quick")
-
-_CONFIG = {
-    "spark.driver.memory": "3g",
-    "spark.sql.shuffle.partitions": "2",
-    "spark.default.parallelism": "2",
-    "spark.ui.enabled": "false",
-    "spark.ui.showConsoleProgress": "false",
-    "spark.log.level": "ERROR",
-}
 
 
 def pytest_addoption(parser):
     parser.addoption("--session", choices=["classic", "connect"], default="classic")
     parser.addoption("--ansi", choices=["true", "false"], default="true")
+    parser.addoption("--codegen", action="store_true", help="Spark's own, slower, defaults")
+
+
+def pytest_itemcollected(item):
+    if "spark" in item.fixturenames:
+        item.add_marker("spark")
 
 
 @pytest.fixture(scope="session")
 def spark(pytestconfig):
-    builder = SparkSession.builder.config(map=_CONFIG)
-    builder = builder.config("spark.sql.ansi.enabled", pytestconfig.getoption("ansi"))
-    connect = pytestconfig.getoption("session") == "connect"
-    session = (builder.remote if connect else builder.master)("local[2]").getOrCreate()
-    yield session
-    session.stop()
+    config = {"spark.sql.ansi.enabled": pytestconfig.getoption("ansi")}
+    config |= {} if pytestconfig.getoption("codegen") else sessions.INTERPRETED
+    with getattr(sessions, pytestconfig.getoption("session"))(config) as session:
+        yield session
 
 
 @pytest.fixture

@@ -1,3 +1,4 @@
+import os
 import subprocess
 from html.parser import HTMLParser
 
@@ -59,7 +60,9 @@ def test_a_page_leads_with_the_saving_and_names_stay_text(odd, tmp_path):
 
 def test_a_browser_shows_odd_ids_as_text(odd, tmp_path):
     odd[0].report(tmp_path / "today.html")
-    flags = ["--headless", "--no-sandbox", "--disable-gpu", "--disable-background-networking"]
+    flags = ["--headless", "--disable-gpu", "--disable-background-networking", "--disable-quic"]
+    flags += ["--no-first-run", "--disable-component-update", "--disable-sync"]
+    flags += ["--no-sandbox"] * (os.geteuid() == 0)  # it will not start as root otherwise
     flags += [f"--user-data-dir={tmp_path / 'profile'}", "--dump-dom"]
     command = [program("chromium"), *flags, (tmp_path / "today.html").as_uri()]
     page = Page(

@@ -26,11 +26,10 @@ from pubsub_udfs.assignment.categories import growth
 from pubsub_udfs.assignment.categories.sets import Cover, Values
 from pubsub_udfs.assignment.measure import Scale
 from pubsub_udfs.assignment.model import Tree, make_tree
-from pubsub_udfs.assignment.placing import INVALID, WIDEN, Placer
+from pubsub_udfs.assignment.placing import INVALID, STATUS_BITS, STATUSES, WIDEN, Placer
 from pubsub_udfs.places import SITES, Origins
 
 ADDED_COLUMNS = ("broker", "status")
-_STATUSES = ("covered", "widen", "unplaceable", "invalid")
 # A point is this part of its attribute's extent wide, and a full leaf has this much room.
 _POINT_WIDTH, _LEAST_ROOM = 1e-3, 1e-3
 
@@ -128,9 +127,9 @@ class Arrivals:
         given = (F.coalesce(f"n{i}", F.lit(0)) for i in range(len(numbers) + 1))
         found = F.pandas_udf(placing.udf(self._placer), "int")(*given)  # type: ignore[call-overload]
         coded = rows.select(*own, "bad", found.alias("found"))
-        status = F.when(F.col("bad"), INVALID).otherwise(F.col("found") % len(_STATUSES))
-        broker = F.when(status <= WIDEN, F.get(self._ids, F.shiftright("found", 2)))
-        added = broker, F.get(F.array(*map(F.lit, _STATUSES)), status)
+        status = F.when(F.col("bad"), INVALID).otherwise(F.col("found") % len(STATUSES))
+        broker = F.when(status <= WIDEN, F.get(self._ids, F.shiftright("found", STATUS_BITS)))
+        added = broker, F.get(F.array(*map(F.lit, STATUSES)), status)
         named = (
             column.alias(prefix + name) for column, name in zip(added, ADDED_COLUMNS, strict=True)
         )

@@ -7,7 +7,7 @@ import numpy as np
 from pubsub_spark.assignment import auto, load
 from pubsub_spark.assignment.problem import Problem, Solution
 from pubsub_spark.assignment.traffic import DRIVER_EVENTS
-from pubsub_spark.errors import LimitError
+from pubsub_spark.errors import LimitError, refuse_method_past
 from pubsub_udfs.assignment import exact, grid
 from pubsub_udfs.assignment.block import merge
 from pubsub_udfs.assignment.categories.spelling import Spelling
@@ -21,10 +21,9 @@ def solve(problem: Problem) -> Solution:
     block, run = merge(problem.blocks.first(problem.blocks.count)), problem.run
     block = block._replace(interests=block.finest.astype(float))
     interests = distinct(block.interests)
-    _refuse_past(
-        "distinct interests", len(distinct(np.c_[block.interests, block.numbers])), MAX_INTERESTS
-    )
-    _refuse_past("brokers", len(problem.brokers.ids), MAX_BROKERS)
+    different = len(distinct(np.c_[block.interests, block.numbers]))
+    refuse_method_past(different, MAX_INTERESTS, "distinct interests")
+    refuse_method_past(len(problem.brokers.ids), MAX_BROKERS, "brokers")
     if not len(interests):
         return auto.solve(problem)._replace(lower_bound=0.0)
     patches, limit = _patches(problem, interests), load.checked_floor(problem, block)
@@ -58,19 +57,12 @@ def _patches(problem: Problem, interests: np.ndarray) -> Patches:
     events = problem.traffic.events
     if events is None:
         edges = grid.choose_edges(interests, 2 * len(interests))
-        _refuse_past("cells between its bounds", math.prod(len(e) - 1 for e in edges), MAX_CELLS)
+        cells = math.prod(len(own) - 1 for own in edges)
+        refuse_method_past(cells, MAX_CELLS, "cells between the bounds")
         return of_grid(problem.traffic.on_grid(edges))
     if not isinstance(events, np.ndarray):
         raise LimitError(f"method='exact' takes up to {DRIVER_EVENTS:,} distinct events.")
     points = problem.traffic.scale.finest.boxes(events[:, :-1], events[:, :-1])
     patches = of_events(points, events[:, -1], interests)
-    _refuse_past("cells with events", len(patches.mass), MAX_CELLS)
+    refuse_method_past(len(patches.mass), MAX_CELLS, "cells with events")
     return patches
-
-
-def _refuse_past(what: str, count: float, most: int) -> None:
-    if count > most:
-        raise LimitError(
-            f"This problem has {count:,.0f} {what}, and the limit of method='exact' is {most:,}. "
-            "Use method='auto', whose summary.gap says how near the optimum it is."
-        )

@@ -13,7 +13,7 @@ from pubsub_spark.errors import InputError, LimitError, plural, some
 from pubsub_spark.graph.links import Named
 from pubsub_spark.routing.methods import Solution
 from pubsub_spark.routing.problem import Problem
-from pubsub_spark.routing.scoring import Given
+from pubsub_spark.routing.scoring import Outcome
 from pubsub_spark.runtime.transfer import from_arrow
 from pubsub_spark.tables import ids
 from pubsub_spark.tables.table import Table
@@ -23,20 +23,21 @@ from pubsub_udfs.graph import network, spanning
 MAX_TREE_ROWS = 10_000_000
 
 
-def read_deployed(problem: Problem, tables: Mapping[str, Table]) -> tuple[Solution, Given]:
+def read_deployed(problem: Problem, tables: Mapping[str, Table]) -> tuple[Solution, Outcome]:
     """A tree with a loop is scored without the dearest link of each."""
     spark, graph, table = problem.run.spark, problem.brokers.network, tables["trees"]
     table.accept_renames(["tree", "src", "dst"])
     texts = {"tree": table.identify("tree"), "src": table.text("src"), "dst": table.text("dst")}
     rows = table.collect_arrow(MAX_TREE_ROWS, name=table.alike("tree")[0], **texts)
-    known = rows["tree"].unique().sort()
+    listed = rows if graph.vertices > 1 else _linkless(tables["groups"])
+    known = listed["tree"].unique().sort()
     if len(known) * graph.vertices > MAX_TREE_ROWS:
         raise LimitError(
             f"trees: {len(known):,} trees of {graph.vertices:,} brokers come to more than "
             f"{MAX_TREE_ROWS:,} rows, which is the limit."
         )
     number = pc.index_in(rows["tree"], known).to_numpy()
-    names = rows["name"].take(np.unique(number, return_index=True)[1])
+    names = listed["name"].take(pc.index_in(known, listed["tree"]))
     links = network.sets(len(known), number, _links(problem.brokers, rows))
     forests = [
         spanning.forest(graph.vertices, graph.ends, own[np.argsort(graph.cost[own], kind="stable")])
@@ -59,7 +60,13 @@ def read_deployed(problem: Problem, tables: Mapping[str, Table]) -> tuple[Soluti
     shown = problem.brokers.frame(spark, links.items, tree=names.take(links.owners)).drop("cost")
     broken = {kind: count for kind, count in violations.items() if count}
     named = groups.select("id", F.col("name").alias("tree"))
-    return Solution(groups, forests), Given(named, shown, problems, broken)
+    return Solution(groups, forests), Outcome(named, shown, problems, broken)
+
+
+def _linkless(groups: Table) -> pa.Table:
+    """The trees of a single broker, which have no links to be listed by."""
+    table = groups.only("tree").distinct()
+    return table.collect_arrow(MAX_TREE_ROWS, name=table.alike("tree")[0], tree=table.text("tree"))
 
 
 def find_links(brokers: Named, rows: pa.Table) -> Ints:

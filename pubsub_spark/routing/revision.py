@@ -15,7 +15,7 @@ from pubsub_spark.routing.matching import Matched
 from pubsub_spark.routing.methods import Solution
 from pubsub_spark.routing.plan import RoutingPlan
 from pubsub_spark.routing.problem import Problem
-from pubsub_spark.routing.scoring import Given
+from pubsub_spark.routing.scoring import Outcome
 from pubsub_spark.routing.standing import JOINING
 from pubsub_spark.runtime.transfer import from_arrow
 from pubsub_udfs.arrays import Ints
@@ -39,7 +39,7 @@ def solve(
     most: int,
     terms: Terms,
     current: RoutingPlan,
-) -> tuple[Solution, Given, Moved]:
+) -> tuple[Solution, Outcome, Moved]:
     before = standing.read(problem, current, most)
     trees = before.trees
     if not trees:

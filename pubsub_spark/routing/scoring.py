@@ -20,7 +20,7 @@ from pubsub_spark.tables import current
 from pubsub_udfs.graph import spanning
 
 
-class Given(NamedTuple):
+class Outcome(NamedTuple):
     """A plan's tables as its user sees them."""
 
     groups: DataFrame  # id, tree
@@ -31,35 +31,35 @@ class Given(NamedTuple):
     tree_changes: DataFrame | None = None
 
 
-def tables_of(problem: Problem, solution: Solution) -> Given:
+def tables_of(problem: Problem, solution: Solution) -> Outcome:
     groups, trees = solution.groups.select("id", "tree"), solution.trees
     number = np.arange(len(trees), dtype=np.int32).repeat([len(tree) for tree in trees])
     links = np.concatenate([np.zeros(0, np.int64), *map(np.sort, trees)])
     frame = problem.brokers.frame(problem.run.spark, links, tree=pa.array(number))
-    return Given(
+    return Outcome(
         groups, frame.drop("cost"), groups.limit(0).select(F.lit("").alias("kind"), "*"), {}
     )
 
 
 def score(
-    problem: Problem, solution: Solution, method: str, given: Given, moved: Moved = UNMOVED
+    problem: Problem, solution: Solution, method: str, outcome: Outcome, moved: Moved = UNMOVED
 ) -> RoutingPlan:
     run, bounded = problem.run, method in ("auto", "evaluated")
     run.progress.update("scoring", 0.85)
     matched = solution.matched or Matched(problem, solution.groups)
     traffic = matched.traffic(solution.trees)
-    if "ungrouped" in given.violations:  # the ideal is for all subscriptions
+    if "ungrouped" in outcome.violations:  # the ideal is for all subscriptions
         matched = Matched(problem, problem.subscriptions.frame.withColumn("tree", F.lit(0)))
     ideal = solution.ideal or matched.ideal(bounded)
     # Sums in another order may pass a cost that the bound equals.
     equal = math.isclose(ideal.lower_bound, traffic.cost, rel_tol=1e-9)
     bound = traffic.cost if equal else ideal.lower_bound
-    groups, problems = map(run.workspace.snapshot, (given.groups, given.problems))
+    groups, problems = map(run.workspace.snapshot, (outcome.groups, outcome.problems))
     summary = RoutingSummary(
         method=method,
         lower_bound=bound if bounded else None,
-        gap=gap(traffic.cost, bound) if bounded and not given.violations else None,
-        violations=given.violations,
+        gap=gap(traffic.cost, bound) if bounded and not outcome.violations else None,
+        violations=outcome.violations,
         stopped_early=run.stopped_early,
         moves=moved.moves,
         gain=moved.gain,
@@ -71,20 +71,20 @@ def score(
         seconds=run.seconds,
     )
     brokers = from_arrow(run.spark, pa.table({"id": problem.brokers.ids}))
-    changes = current.no_changes(groups) if given.changes is None else given.changes
+    changes = current.no_changes(groups) if outcome.changes is None else outcome.changes
     flags = {"before": F.lit(True), "after": F.lit(True), "reason": F.lit("")}
-    none = given.trees.limit(0).select(
+    none = outcome.trees.limit(0).select(
         "tree", *(F.col(end).cast("string") for end in ("src", "dst"))
     )
     tables: Tables = {
         "groups": groups,
-        "trees": given.trees,
+        "trees": outcome.trees,
         "brokers": brokers,
         "problems": problems,
         "changes": changes,
         "tree_changes": none.withColumns(flags)
-        if given.tree_changes is None
-        else given.tree_changes,
+        if outcome.tree_changes is None
+        else outcome.tree_changes,
     }
     kept = run.workspace.hand_over([groups, problems, changes])
     return RoutingPlan(summary, tables, kept, {"baseline": ["flooding", _flooding(problem)]})

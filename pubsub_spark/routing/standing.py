@@ -13,7 +13,7 @@ from pubsub_spark.routing.deployed import MAX_TREE_ROWS, find_links
 from pubsub_spark.routing.methods import Solution
 from pubsub_spark.routing.plan import RoutingPlan
 from pubsub_spark.routing.problem import Problem
-from pubsub_spark.routing.scoring import Given, tables_of
+from pubsub_spark.routing.scoring import Outcome, tables_of
 from pubsub_spark.runtime.transfer import from_rows
 from pubsub_spark.tables import current, ids
 from pubsub_spark.tables.table import Table
@@ -74,7 +74,7 @@ def tables(
     kept: dict[int, Ints],
     trees: dict[int, Ints],
     groups: DataFrame,
-) -> Given:
+) -> Outcome:
     """Trees keep their names. `kept` is as they would be with the forced changes alone."""
     spark, count = problem.run.spark, max([*trees, *kept, len(before.names) - 1]) + 1
     names = _names(before, count)
@@ -87,7 +87,7 @@ def tables(
     moved, forced = F.col("tree") != F.col("home"), F.col("home") == JOINING
     placed = groups.select("id", "before", "after", moved.alias("moved"), forced.alias("forced"))
     named = groups.select("id", F.col("after").alias("tree"))
-    return Given(
+    return Outcome(
         named,
         links.select(F.col("after").alias("tree"), "src", "dst"),
         named.limit(0).select(F.lit("").alias("kind"), "*"),

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pubsub_udfs import bits
-from pubsub_udfs.assignment import census, flow, free_moves
+from pubsub_udfs.assignment import augmenting, census, flow, free_moves
 from pubsub_udfs.assignment.capacity import Quota, balance
 from tests import naive
 from tests.kernels import instances
@@ -17,7 +17,7 @@ def test_the_flow_places_as_many_as_networkx(rng, rows, leaves):
     eligible = bits.pack(instances.random_choices(rng, rows, leaves, 1 / leaves))
     capacity = rng.integers(0, 2 * rows // leaves + 2, leaves)
     net = flow.make_flow(bits.transpose(eligible, leaves), capacity, np.ones(rows, bool))
-    placed_all, leaf = flow.maximise(net), flow.holders(net, rows)
+    placed_all, leaf = augmenting.maximise(net), flow.holders(net, rows)
     choices = instances.choices(eligible, leaves)
     most = naive.placeable(choices, dict(enumerate(capacity)))
     assert (leaf >= 0).sum() == most

@@ -112,6 +112,13 @@ def test_no_subscriptions_give_an_empty_plan(spark, tables):
     assert (plan.summary.cost, rows(plan.groups), rows(plan.trees)) == (0, [], [])
 
 
+def test_the_plan_of_a_single_broker_can_be_evaluated(tables):
+    alone = pd.DataFrame({"src": [1], "dst": [1]}), *(own.assign(broker=1) for own in tables[1:])
+    plan = pubsub.build_routing_trees(*alone)
+    summary = pubsub.evaluate_routing(*alone, plan.groups, plan.trees).summary
+    assert (summary.cost, summary.trees, summary.violations) == (0, 1, {})
+
+
 def test_bad_input_is_named(tables, monkeypatch):
     links, subscriptions, documents = tables
     island = pd.DataFrame({"src": [98], "dst": [99], "cost": [1]})

@@ -93,6 +93,29 @@ def members(bits: Bits, out: Ints) -> int:
     return count
 
 
+@inlined
+def first_members(word: int, most: int) -> int:
+    if popcount(word) <= most:
+        return word
+    rest = word
+    for _ in range(most):
+        rest &= rest - 1
+    return word ^ rest
+
+
+@inlined
+def meet(a: Bits, b: Bits, words_of_b: Ints, count: int) -> bool:
+    """Whether two sets share a member, given the `occupied_words` of the second."""
+    common = 0
+    if count * 4 < len(b):
+        for i in range(count):
+            common |= a[words_of_b[i]] & b[words_of_b[i]]
+    else:
+        for w in range(len(b)):
+            common |= a[w] & b[w]
+    return common != 0
+
+
 def words_for(size: int) -> int:
     return (size + 63) // 64
 

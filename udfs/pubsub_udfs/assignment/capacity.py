@@ -6,7 +6,7 @@ import numpy as np
 
 from pubsub_udfs import bits
 from pubsub_udfs.arrays import Bits, Floats, Ints
-from pubsub_udfs.assignment import flow
+from pubsub_udfs.assignment import augmenting, flow
 
 
 class LoadLimit(NamedTuple):
@@ -64,7 +64,7 @@ def balance(eligible: Bits, quota: Quota, wanted: float) -> tuple[LoadLimit, Int
     """
     limit, capacity = LoadLimit(wanted), quota.capacities(wanted)
     net = _latency_flow(eligible, capacity)
-    while limit.possible and not flow.maximise(net):
+    while limit.possible and not augmenting.maximise(net):
         reached = net.level != flow.UNREACHED
         stuck = int(capacity[reached].sum() + bits.sizes(net.waiting[None])[0])
         limit = quota.raised(limit, np.flatnonzero(reached), stuck)
@@ -77,7 +77,7 @@ def balance(eligible: Bits, quota: Quota, wanted: float) -> tuple[LoadLimit, Int
 def overloaded(eligible: Bits, capacity: Ints) -> Ints:
     """The leaves that cannot stay within their capacities."""
     net = _latency_flow(eligible, capacity)
-    return np.flatnonzero((not flow.maximise(net)) & (net.level != flow.UNREACHED))
+    return np.flatnonzero((not augmenting.maximise(net)) & (net.level != flow.UNREACHED))
 
 
 def _latency_flow(eligible: Bits, capacity: Ints) -> flow.Flow:

@@ -6,7 +6,7 @@ import numpy as np
 
 from pubsub_udfs import bits
 from pubsub_udfs.arrays import Bits, Ints
-from pubsub_udfs.assignment import flow
+from pubsub_udfs.assignment import augmenting, flow
 from pubsub_udfs.assignment.capacity import LoadLimit, Quota
 from pubsub_udfs.assignment.excerpts import Excerpt
 from pubsub_udfs.moves import LOOSE, MOVABLE, PINNED
@@ -49,7 +49,7 @@ def _fit(excerpt: Excerpt, room: Ints) -> Ints | Short:
     pinned = excerpt.freedom == PINNED
     for kept in pinned | (start >= 0), pinned, np.zeros(rows, bool):
         net.cover[:] = bits.transpose(excerpt.pinning(kept), len(room))
-        if flow.maximise(net):
+        if augmenting.maximise(net):
             return flow.holders(net, rows)
         short = Short(
             np.flatnonzero(net.level != flow.UNREACHED), int(bits.sizes(net.waiting[None])[0])

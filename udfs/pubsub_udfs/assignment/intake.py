@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from pubsub_udfs import bits
-from pubsub_udfs.arrays import Bits, Floats, Ints, offsets
+from pubsub_udfs.arrays import Ints, offsets
+from pubsub_udfs.assignment import reach
 from pubsub_udfs.assignment.block import NO_LEAF, Block, Routes
 from pubsub_udfs.assignment.categories.sets import Values
 from pubsub_udfs.assignment.measure import Scale
@@ -15,8 +15,6 @@ from pubsub_udfs.moves import LOOSE
 
 MAX_INTERESTS = 10_000  # of one subscriber
 SHOWN = 5
-# A latency that equals its limit on paper may pass it by rounding.
-_TOLERANCE = 1e-10
 
 
 class Faults(NamedTuple):
@@ -52,7 +50,7 @@ def build(
     else:
         interests, counts, strangers = _owned(key, interests)
     place, zone = _matrix(rows, "place", routes.last_hop.places.dtype), _matrix(rows, "zone")
-    least, limit, eligible = eligibility(routes, place, zone, rows["max_latency"].to_numpy())
+    least, limit, eligible = reach.of(routes, place, zone, rows["max_latency"].to_numpy())
     bounds = _matrix(interests, "low", float), _matrix(interests, "high", float)
     fine = scale.finest.boxes(*bounds) if scale.values else np.zeros((len(interests), 0))
     leaf, freedom = (rows[name].to_numpy().astype(np.int64) for name in ("leaf", "freedom"))
@@ -106,21 +104,3 @@ def _matrix(rows: pa.Table, prefix: str, kind: type | np.dtype = np.int64) -> np
     for i, name in enumerate(names):
         matrix[:, i] = rows[name].to_numpy()
     return matrix
-
-
-def eligibility(
-    routes: Routes, place: np.ndarray, zone: Bits, max_latency: Floats
-) -> tuple[Floats, Floats, Bits]:
-    """The only place that decides which leaves a subscriber may use."""
-    least, limit = np.zeros(len(place)), np.zeros(len(place))
-    eligible = np.zeros((len(place), bits.words_for(len(routes.serving))), np.int64)
-    for rows, latency in routes.last_hop.tiles(place):
-        latency += np.where(routes.usable(zone[rows]), routes.upstream, np.inf)
-        least[rows] = latency.min(axis=1)
-        unlimited = np.isinf(routes.max_detour)
-        by_detour = np.inf if unlimited else least[rows] * (1 + routes.max_detour)
-        allowed = np.where(max_latency[rows] >= 0, max_latency[rows], by_detour)
-        # Finite, so that even an unlimited subscriber needs a leaf that can reach it.
-        limit[rows] = np.minimum(allowed * (1 + _TOLERANCE), np.finfo(float).max)
-        eligible[rows] = bits.pack(latency <= limit[rows, None])
-    return least, limit, eligible

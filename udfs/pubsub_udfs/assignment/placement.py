@@ -11,7 +11,7 @@ import numpy as np
 
 from pubsub_udfs import bits, chance
 from pubsub_udfs.arrays import Bits, Floats, Ints
-from pubsub_udfs.assignment import boxes, flow, free_moves
+from pubsub_udfs.assignment import augmenting, boxes, flow, free_moves
 from pubsub_udfs.assignment.block import Block
 from pubsub_udfs.assignment.box_index import index_rows
 from pubsub_udfs.assignment.checks import sparing
@@ -111,7 +111,7 @@ def place(
         capacity = np.floor(room_per_row * size * fraction).astype(np.int64)
         net.room[:] += capacity - given
         given = capacity
-        if flow.maximise(net):
+        if augmenting.maximise(net):
             break
     leaf = flow.holders(net, size)
     choice = _choice(filters, block, cover)

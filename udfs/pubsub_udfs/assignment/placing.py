@@ -8,7 +8,7 @@ import pandas as pd
 
 from pubsub_udfs import bits, chance
 from pubsub_udfs.arrays import Bits, Floats, Ints, Small
-from pubsub_udfs.assignment import boxes, intake
+from pubsub_udfs.assignment import boxes, reach
 from pubsub_udfs.assignment.block import Routes
 from pubsub_udfs.assignment.categories import growth, sets
 from pubsub_udfs.assignment.categories.growth import Growing
@@ -17,7 +17,9 @@ from pubsub_udfs.assignment.measure import Scale
 from pubsub_udfs.compiled import helper, inlined, kernel
 from pubsub_udfs.references import by_reference
 
-STATUSES = COVERED, WIDEN, UNPLACEABLE, INVALID = range(4)
+STATUSES = "covered", "widen", "unplaceable", "invalid"
+COVERED, WIDEN, UNPLACEABLE, INVALID = range(len(STATUSES))
+STATUS_BITS = 2
 # From here on, a double stands for several whole numbers.
 _INEXACT = 2.0**53
 
@@ -49,7 +51,7 @@ def udf(placer: Placer) -> Callable[..., pd.Series]:
 
 
 def place(placer: Placer, columns: list[np.ndarray]) -> Small:
-    """For each row, its leaf times the number of statuses, plus its status."""
+    """For each row, its leaf, and in the lowest bits its status."""
     key, limit, *rest = columns
     origins, values = placer.routes.last_hop, placer.growing.values
     width = origins.places.shape[1]
@@ -63,7 +65,7 @@ def place(placer: Placer, columns: list[np.ndarray]) -> Small:
     ranges = boxes.from_bounds(*(own[:, : own.shape[1] - values.categories] for own in (low, high)))
     unsure = np.abs(ranges) >= _INEXACT
     ranges[unsure] = np.nextafter(ranges[unsure], np.inf)
-    eligible = intake.eligibility(placer.routes, places, zone, limit)[2]
+    eligible = reach.of(placer.routes, places, zone, limit).eligible
     rows = _Rows(key.copy(), eligible, ranges, placer.scale.boxes(low, high), values.numbers(low))
     found = _place(placer.cover, placer.growing, placer.weight, rows)
     found[origins.unknown(places)] = INVALID
@@ -78,9 +80,10 @@ def _place(cover: Cover, whole: Growing, weight: Floats, rows: _Rows) -> Small:
         own = leaves[: bits.members(rows.eligible[row], leaves)]
         leaf = _covering(cover, whole.tree.first_slot, weight, own, rows, row)
         if leaf >= 0:
-            out[row] = leaf * 4 + COVERED
+            out[row] = leaf << STATUS_BITS | COVERED
         elif len(own):
-            out[row] = _least_growth(growing, own, rows.scaled[row], rows.numbers[row]) * 4 + WIDEN
+            leaf = _least_growth(growing, own, rows.scaled[row], rows.numbers[row])
+            out[row] = leaf << STATUS_BITS | WIDEN
     return out
 
 

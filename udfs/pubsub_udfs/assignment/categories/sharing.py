@@ -10,7 +10,7 @@ import numpy as np
 
 from pubsub_udfs import bits, chance
 from pubsub_udfs.arrays import Floats, Ints, Small, distinct, offsets
-from pubsub_udfs.assignment import flow
+from pubsub_udfs.assignment import augmenting, flow
 from pubsub_udfs.assignment.block import Block
 from pubsub_udfs.assignment.categories import sweeps
 from pubsub_udfs.assignment.categories.sets import Values
@@ -134,9 +134,9 @@ class Sharing:
         sweeps.find_free(state, free)
         net = flow.make_flow(bits.transpose(free, leaves), self._capacity, np.ones(rows, bool))
         flow.seat(net, state.leaf)
-        if not flow.maximise(net):
+        if not augmenting.maximise(net):
             net.cover[:] = bits.transpose(state.eligible, leaves)
-            flow.maximise(net)
+            augmenting.maximise(net)
         return flow.holders(net, rows)
 
 

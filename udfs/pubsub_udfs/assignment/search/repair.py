@@ -6,7 +6,7 @@ import numpy as np
 
 from pubsub_udfs import bits, chance
 from pubsub_udfs.arrays import Bits
-from pubsub_udfs.assignment import boxes, flow
+from pubsub_udfs.assignment import augmenting, boxes, flow
 from pubsub_udfs.assignment.box_index import find_inside
 from pubsub_udfs.assignment.filters import cheapest_slot, holds, path_growth, rough_growth
 from pubsub_udfs.assignment.search.state import State, grow, refresh, shrink, shrink_above
@@ -53,7 +53,7 @@ def repair(state: State, style: Style) -> bool:
         for leaf in range(leaves * (len(state.home) > 0 and not tries)):
             if state.journal.changed[leaf]:
                 flow.recall(state.flow, leaf)
-        if flow.settle(state.flow, chance.below(state.rng, leaves)):
+        if augmenting.settle(state.flow, chance.below(state.rng, leaves)):
             break
         tries += 1
         if style.limit < np.inf and tries > _MOST_RELIEFS:

@@ -37,7 +37,6 @@ class Rounded(NamedTuple):
 
     broker: Ints  # ascending
     rects: Floats
-    part: Floats  # of each, that the LP took
     lp_value: float
 
     def as_slots(self, level: Level) -> tuple[Tree, Floats]:
@@ -65,7 +64,7 @@ def assign_filters(
     fractions = relaxation.solve(market, homes)
     taken = _round(market, fractions, sample.size, rng)
     broker, chosen = fractions.broker[taken], rects[fractions.candidate[taken]]
-    return Rounded(broker, chosen, fractions.part[taken], fractions.value)
+    return Rounded(broker, chosen, fractions.value)
 
 
 def make_market(

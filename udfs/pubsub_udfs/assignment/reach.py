@@ -1,0 +1,53 @@
+"""The only place that decides which leaves a subscriber may use."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pubsub_udfs import bits
+from pubsub_udfs.arrays import Bits, Floats
+from pubsub_udfs.assignment.block import Routes
+from pubsub_udfs.compiled import kernel
+
+# A latency that equals its limit on paper may pass it by rounding.
+_TOLERANCE = 1e-10
+# Finite, so that even an unlimited subscriber needs a leaf that can reach it.
+_UNLIMITED = np.finfo(float).max
+
+
+class Reach(NamedTuple):
+    least: Floats  # latency through the best leaf
+    limit: Floats  # the most latency allowed
+    eligible: Bits
+
+
+def of(routes: Routes, place: np.ndarray, zone: Bits, max_latency: Floats) -> Reach:
+    """A negative `max_latency` is none."""
+    upstream = np.where(routes.serving, routes.upstream, np.inf)
+    eligible = np.zeros((len(place), bits.words_for(len(upstream))), np.int64)
+    found = Reach(np.zeros(len(place)), np.array(max_latency, float), eligible)
+    for rows, last_hop in routes.last_hop.tiles(place):
+        if zone.shape[1]:
+            last_hop[~routes.usable(zone[rows])] = np.inf
+        tile = Reach._make(own[rows] for own in found)
+        _fill(np.ascontiguousarray(last_hop), upstream, float(routes.max_detour), tile)
+    return found
+
+
+@kernel
+def _fill(last_hop: Floats, upstream: Floats, max_detour: float, out: Reach) -> None:
+    """`out.limit` comes with each row's `max_latency`."""
+    for row in range(len(last_hop)):
+        latency, least, limit = last_hop[row], np.inf, out.limit[row]
+        for leaf in range(len(upstream)):
+            latency[leaf] += upstream[leaf]
+            least = min(least, latency[leaf])
+        if not limit >= 0:
+            limit = max_detour if np.isinf(max_detour) else least * (1 + max_detour)
+        limit = min(limit * (1 + _TOLERANCE), _UNLIMITED)
+        out.least[row], out.limit[row] = least, limit
+        for w in range(out.eligible.shape[1]):
+            some, word = latency[64 * w : 64 * w + 64], 0
+            for at in range(len(some)):
+                word |= np.int64(some[at] <= limit) << at
+            out.eligible[row, w] = word
