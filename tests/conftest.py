@@ -47,7 +47,9 @@ def distributed(monkeypatch):
 
 
 @pytest.fixture(scope="session")
-def graphframes(spark):
+def graphframes(spark, pytestconfig):
+    if pytestconfig.getoption("session") == "connect":
+        pytest.skip("the tests' Connect server has no GraphFrames plugin")
     if os.environ.get("REQUIRE_GRAPHFRAMES"):
         frames.require(spark)
     elif not frames.available(spark):

@@ -160,7 +160,8 @@ def bounds_frame(
         for r, *extra in zip(rectangles, *(values for _, values in more), strict=True)
     ]
     zoned = {name: F.timestamp_micros(name) for name, own in bounds.items() if _zoned(own)}
-    return from_rows(spark, rows, **types).withColumns(zoned)
+    columns = (zoned.get(name, F.col(name)).alias(name) for name in types)
+    return from_rows(spark, rows, **types).select(*columns)
 
 
 def _listed(space: Space, category: int, rectangle: Rectangle) -> list[Any] | None:

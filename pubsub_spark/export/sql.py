@@ -46,7 +46,8 @@ def selectors(plan: AssignmentPlan, *, epoch_millis: bool = False) -> DataFrame:
     # PySpark would return a timestamp in the driver's local time.
     zoned = [f"_{i + 1}" for i, own in enumerate(fields) if own.dataType == T.TimestampType()]
     rectangles = defaultdict(list)
-    for own, *values in frame.withColumns({name: F.unix_micros(name) for name in zoned}).collect():
+    portable = (F.unix_micros(name) if name in zoned else name for name in frame.columns)
+    for own, *values in frame.select(*portable).collect():
         tests = [
             _test(field, value, epoch_millis)
             for field, value in zip(fields, values, strict=True)

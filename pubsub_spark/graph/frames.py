@@ -18,7 +18,7 @@ def graph_frame(vertices: DataFrame, edges: DataFrame) -> Any:
     remedy = (
         f"Install graphframes-py=={version} with pip, and the Maven package "
         f"io.graphframes:graphframes-{line}:{version} as a cluster library or in "
-        "spark.jars.packages before the session starts."
+        "spark.jars.packages before the session starts. For Spark Connect, see docs/graphs.md."
     )
     try:
         from graphframes import GraphFrame

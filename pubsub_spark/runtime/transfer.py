@@ -64,7 +64,8 @@ def reads_arrow(spark: SparkSession) -> bool:
 
 def from_arrow(spark: SparkSession, table: pa.Table) -> DataFrame:
     if reads_arrow(spark):
-        return spark.createDataFrame(table)
+        # Spark Connect will not take the schema from an empty table.
+        return spark.createDataFrame(table, None if len(table) else from_arrow_schema(table.schema))
     rows = list(zip(*(column.to_pylist() for column in table.columns), strict=True))
     return spark.createDataFrame(rows, from_arrow_schema(table.schema))
 
