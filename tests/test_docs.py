@@ -1,19 +1,27 @@
+import argparse
 import doctest
+import json
 import re
 import runpy
+import shlex
+import subprocess
 from pathlib import Path
 
 import pytest
 
 import pubsub_spark as pubsub
+from pubsub_spark.cli.main import main
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.docs]
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
-def blocks(page):
-    return re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
+def blocks(page, language="python"):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
+
+
+COMMANDS = [line for page in PAGES for own in blocks(page, "sh") for line in own.splitlines()]
 
 
 @pytest.mark.parametrize(
@@ -43,6 +51,30 @@ def test_the_code_on_a_page_runs(spark, page):
     for code in blocks(page):
         exec(code, names)
     assert len(names) > 3
+
+
+def test_the_command_line_page_runs(spark, monkeypatch, tmp_path, capsys):
+    monkeypatch.chdir(tmp_path)
+    for line in "".join(blocks(ROOT / "docs/command-line.md", "sh")).splitlines():
+        program, *words = shlex.split(line)
+        assert not (main(words) if program == "pubsub-spark" else subprocess.call(line, shell=True))
+    assert json.loads(capsys.readouterr().out.splitlines()[-1])["max_degree"] == 2
+
+
+@pytest.mark.parametrize("line", [own for own in COMMANDS if own.startswith("python benchmarks/")])
+def test_a_benchmark_loads_and_takes_its_flags(monkeypatch, line):
+    """It stops there, since together they would run for hours."""
+    _, script, *words = shlex.split(line, comments=True)
+    parse = argparse.ArgumentParser.parse_args
+
+    def stop(parser):
+        parse(parser, words)
+        parser.exit(0)
+
+    monkeypatch.setattr(argparse.ArgumentParser, "parse_args", stop)
+    monkeypatch.syspath_prepend(ROOT / "benchmarks")
+    with pytest.raises(SystemExit, match="0"):
+        runpy.run_path(str(ROOT / script), run_name="__main__")
 
 
 @pytest.mark.filterwarnings("ignore::pubsub_spark.PubSubWarning")

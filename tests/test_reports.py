@@ -58,6 +58,7 @@ def test_a_page_leads_with_the_saving_and_names_stay_text(odd, tmp_path):
     assert chart._repr_png_().startswith(b"\x89PNG")
 
 
+@pytest.mark.once
 def test_a_browser_shows_odd_ids_as_text(odd, tmp_path):
     odd[0].report(tmp_path / "today.html")
     flags = ["--headless", "--disable-gpu", "--disable-background-networking", "--disable-quic"]

@@ -114,6 +114,7 @@ def best(spark, tables):
 
 @pytest.mark.filterwarnings("ignore::pubsub_spark.PubSubWarning")
 @pytest.mark.parametrize("method", ["greedy", "ignore_latency", "nearest_capped"])
+@pytest.mark.once
 def test_baselines_honour_them_too(tables, best, method):
     plan = assign(tables, MIXED, method=method, load_factor=3)
     checked(plan, tables, MIXED, max_detour=0.5 if method == "greedy" else math.inf)
@@ -130,6 +131,7 @@ def test_slp_takes_zones_limits_and_prices_and_refuses_the_rest(tables):
     checked(assign(single, ["x"], method="slp", load_factor=3), single, ["x"])
 
 
+@pytest.mark.once
 def test_exact_takes_them_all_and_auto_equals_it():
     few = drawn(2, MIXED, count=7)
     few["brokers"]["max_subscribers"] = 3

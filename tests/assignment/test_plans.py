@@ -29,6 +29,7 @@ def volume(filters):
 
 
 @pytest.mark.usefixtures("either_path")
+@pytest.mark.once
 def test_auto_is_valid_on_an_unbalanced_tree_with_limits_of_every_kind():
     subscribers, brokers = cases.subscribers(400), cases.brokers(cases.UNBALANCED)
     subscribers["max_latency"] = [1000.0, None, None, None] * 100
@@ -49,6 +50,7 @@ def test_auto_is_valid_on_an_unbalanced_tree_with_limits_of_every_kind():
 
 
 @pytest.mark.usefixtures("either_path")
+@pytest.mark.once
 def test_an_impossible_load_factor_becomes_the_least_possible():
     subscribers, brokers = cases.subscribers(400), cases.brokers(cases.FLAT)
     network = cases.network(brokers)
@@ -113,6 +115,7 @@ def test_open_bounds_stay_null_and_points_are_not_free():
     assert plan.summary.bandwidth == pytest.approx(1 + 4 + 2)
 
 
+@pytest.mark.once
 def test_every_method_trades_off_as_the_paper_says():
     subscribers, brokers = cases.subscribers(300), cases.brokers(cases.FLAT)
     network, rows = cases.network(brokers), subscribers.to_dict("records")
@@ -143,6 +146,7 @@ def test_every_method_trades_off_as_the_paper_says():
 
 @pytest.mark.filterwarnings("ignore::pubsub_spark.PubSubWarning")
 @pytest.mark.parametrize("method", ["greedy", "nearest"])
+@pytest.mark.once
 def test_baselines_choose_the_same_brokers_on_either_path(request, method):
     subscribers, brokers = cases.subscribers(280), cases.brokers(cases.UNBALANCED)
     small = plan_for(subscribers, brokers, method=method)
@@ -152,6 +156,7 @@ def test_baselines_choose_the_same_brokers_on_either_path(request, method):
     naive.check_assignment(large, cases.network(brokers), "xy", max_detour=math.inf)
 
 
+@pytest.mark.once
 def test_a_time_limit_still_gives_a_valid_plan():
     brokers = cases.brokers(cases.FLAT)
     plan = plan_for(cases.subscribers(200), brokers, time_limit=0, effort=1e6)

@@ -15,6 +15,7 @@ QUICK = {"method": "slp", "max_rounds": 2}
 @pytest.mark.parametrize(
     ("method", "bandwidth"), [("greedy", 3_702_969), ("exact", 369), ("auto", 369), ("slp", 369)]
 )
+@pytest.mark.once
 def test_the_counterexample_defeats_only_greedy(spark, method, bandwidth):
     tables = pubsub.workloads.counterexample(spark)
     summary = pubsub.assign_subscribers(**tables, **XY, load_factor=1, method=method).summary
@@ -54,6 +55,7 @@ def test_exact_equals_brute_force_and_evaluated_plans_get_a_bound(spark):
     assert floods.summary.gap > 10
 
 
+@pytest.mark.once
 def test_the_exact_bound_holds_up_to_the_maximum_load_factor(spark):
     subscribers = cases.subscribers(4).assign(x_min=0, x_max=2, y_min=0, y_max=3)
     options = {**XY, "max_detour": 9, "load_factor": 1, "max_load_factor": 2, "method": "exact"}
@@ -61,6 +63,7 @@ def test_the_exact_bound_holds_up_to_the_maximum_load_factor(spark):
     assert (summary.bandwidth, summary.lower_bound) == pytest.approx((12, 6))
 
 
+@pytest.mark.once
 def test_exact_still_gives_a_plan_when_time_runs_out(spark):
     subscribers, brokers = cases.subscribers(12), cases.brokers(cases.FLAT)
     plan = pubsub.assign_subscribers(subscribers, brokers, **LOOSE, method="exact", time_limit=0)
@@ -84,6 +87,7 @@ def test_limits_and_options_are_checked(spark, options, error, says):
 
 
 @pytest.mark.filterwarnings("ignore:method='slp' reached a load factor")
+@pytest.mark.once
 def test_slp_plans_an_unbalanced_tree_within_the_maximum_load(spark):
     brokers = cases.brokers(cases.UNBALANCED).assign(weight=[1, 1, 1, 1, 1, 2, 0, 1, 1])
     options = {**XY, "max_detour": 1, "load_factor": 1.3, "max_load_factor": 1.6}

@@ -1,4 +1,4 @@
-"""Plans on the master given, in a process of its own: `job MASTER FOLDER [kill]`."""
+"""Plans on a cluster that it starts: `job FOLDER [kill]`."""
 
 import json
 import os
@@ -35,21 +35,21 @@ def kill_one_before_scoring(spark):
     return killed
 
 
-def assign(spark, **options):
-    subscribers, brokers = (
-        pubsub.workloads.hot_spots(spark, 600),
-        pubsub.workloads.brokers(spark, 6),
-    )
+def assign(spark, patch=setattr, **options):
+    patch(reading, "DRIVER_ROWS", 10)
+    patch(reading, "BLOCK_ROWS", 300)
+    subscribers = pubsub.workloads.hot_spots(spark, 600)
+    brokers = pubsub.workloads.brokers(spark, 6)
     plan = pubsub.assign_subscribers(
         subscribers, brokers, attributes=["x", "y"], load_factor=3, effort=0.1, **options
     )
-    return sorted(plan.assignments.select("id", "broker").collect()), plan.summary.bandwidth
+    homes = sorted(map(list, plan.assignments.select("id", "broker").collect()))
+    return [homes, plan.summary.bandwidth]
 
 
-def main(master, folder, *steps):
-    reading.DRIVER_ROWS, reading.BLOCK_ROWS = 10, 150
+def main(folder, *steps):
     config = {"spark.sql.shuffle.partitions": 2, "spark.default.parallelism": 2}
-    spark = SparkSession.builder.master(master).config(map=config).getOrCreate()
+    spark = SparkSession.builder.master("local-cluster[2,1,1024]").config(map=config).getOrCreate()
     try:
         found = {"plan": assign(spark)}
     except pubsub.PubSubError as error:

@@ -11,21 +11,21 @@ from pathlib import Path
 import pytest
 
 import pubsub_udfs
+from tests.cluster import job
 
 pytestmark = pytest.mark.slow
-CLUSTER = "local-cluster[2,1,1024]"
 
 
-def job(master, folder, *steps, **environment):
-    command = [sys.executable, Path(__file__).with_name("job.py"), master, folder, *steps]
+def on_cluster(folder, *steps, **environment):
+    command = [sys.executable, job.__file__, folder, *steps]
     subprocess.run(command, check=True, timeout=600, cwd=folder, env=os.environ | environment)
     return json.loads((folder / "found.json").read_text())
 
 
-def test_a_cluster_gives_the_local_plan_even_if_an_executor_dies(tmp_path):
-    local, cluster = job("local[2]", tmp_path), job(CLUSTER, tmp_path, "kill")
+def test_a_cluster_gives_the_local_plan_even_if_an_executor_dies(spark, monkeypatch, tmp_path):
+    cluster, local = on_cluster(tmp_path, "kill"), job.assign(spark, monkeypatch.setattr)
     assert len(cluster["killed"]) == 1
-    assert cluster["plan"] == cluster["survivor"] == local["plan"]
+    assert cluster["plan"] == cluster["survivor"] == local
 
 
 def test_executors_without_the_package_are_named_as_the_cause(tmp_path):
@@ -36,7 +36,7 @@ def test_executors_without_the_package_are_named_as_the_cause(tmp_path):
         f'exec "{sys.executable}" -S "$@"\n'
     )
     bare.chmod(0o755)
-    error = job(CLUSTER, tmp_path, PYSPARK_PYTHON=str(bare))["error"]
+    error = on_cluster(tmp_path, PYSPARK_PYTHON=str(bare))["error"]
     assert "executors' Python cannot import pubsub_udfs" in error
 
 

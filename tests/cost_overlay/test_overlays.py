@@ -60,6 +60,7 @@ def on_a_line(**changes):
 @pytest.mark.parametrize(
     "method", ["packing", "clustering", "steiner_mixing", "migration", "random", "exact"]
 )
+@pytest.mark.once
 def test_each_method_fits_and_reports_its_true_cost(spark, method):
     plan, scorer = (
         pubsub.build_cost_overlay(**tables(CASE), method=method),

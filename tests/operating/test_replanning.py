@@ -72,6 +72,7 @@ def poor():
     return tables, assign(tables, ["x", "y"], method="online", load_factor=3)
 
 
+@pytest.mark.once
 def test_optional_moves_are_made_only_past_the_least_gain(poor):
     tables, current = poor
     options = {"current": current, "load_factor": 3}

@@ -44,6 +44,7 @@ def check(plan, tables):
     "method",
     ["single", "cost_merge", "overlap", "hybrid", "shortest_path", "spanning_tree", "semcast"],
 )
+@pytest.mark.once
 def test_every_method_is_scored_right_and_none_beats_the_bound(tables, best, method):
     summary = check(pubsub.build_routing_trees(*tables, max_trees=3, method=method), tables)
     assert summary.trees <= 3
@@ -132,6 +133,7 @@ def test_bad_input_is_named(tables, monkeypatch):
         pubsub.build_routing_trees(*tables, max_trees=0)
 
 
+@pytest.mark.once
 def test_the_backbone_example_runs(spark):
     example = runpy.run_path(str(Path(__file__).parents[2] / "examples/backbone.py"))
     table = example["compare"]("sndlib/polska", ["auto"], effort=0.02)

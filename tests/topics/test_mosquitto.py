@@ -21,6 +21,7 @@ def table(rows, names=("node", "topic")):
 
 
 @pytest.mark.usefixtures("mosquitto")
+@pytest.mark.once
 def test_on_live_brokers_each_subscriber_gets_each_message_once(tmp_path):
     nodes = [*(f"n{i}" for i in range(8)), "../up town"]
     topics = [*(f"plant/{i}/heat" for i in range(6)), "plant", "hall/café", "/", "it's;x"]
@@ -60,6 +61,7 @@ def test_on_live_brokers_each_subscriber_gets_each_message_once(tmp_path):
 
 
 @pytest.mark.usefixtures("mosquitto")
+@pytest.mark.once
 def test_a_triangle_that_the_audit_flags_does_duplicate(tmp_path):
     bridges = [("a", "b", "t"), ("b", "c", "t"), ("c", "a", "t")]
     wants, ports = table((node, "t") for node in "abc"), live.free_ports("abc")

@@ -41,6 +41,7 @@ def test_the_workload_has_the_sizes_and_skew_asked_for(table):
 @pytest.mark.parametrize(
     "method", ["greedy", "divide", "representatives", "fewest_links", "ring_per_topic"]
 )
+@pytest.mark.once
 def test_every_method_connects_the_topics_and_none_beats_auto(table, best, method):
     divided = method in ("divide", "representatives")
     options = {"partitions": 3} if method == "divide" else {}

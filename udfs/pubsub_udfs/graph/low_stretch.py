@@ -168,11 +168,11 @@ def _end(star: _Star) -> None:
 @inlined
 def _cut_cone(star: _Star, apex: int, new: int, width: float, volume: float, total: float) -> None:
     """Try ever wider bands of radii, until the cone is small for its band."""
-    piece, bands = wide(star.piece[apex]), max(1, int(math.log2(math.log2(total + 4))))
+    piece, bands = wide(star.piece[apex]), max(1, int(np.log2(np.log2(total + 4))))
     _begin(star, apex)
     for band in range(bands):
         _cut(star, piece, new, width * band / bands, width * (band + 1) / bands, volume, wide(1))
-        if star.values[_INNER] <= volume / 2 ** (math.log2(total + 1) ** (1 - (band + 1) / bands)):
+        if star.values[_INNER] <= volume / 2 ** (np.log2(total + 1) ** (1 - (band + 1) / bands)):
             break
     _end(star)
 
@@ -187,8 +187,8 @@ def _cut(
     while star.waiting.size[0]:
         if star.waiting.keys[0] > radius:
             if cone and values[_INNER] > 0 and allowed < 0:
-                allowed = math.log2(max(1.0, volume / values[_INNER]))
-            worth = (values[_VOLUME] + 1) * math.log2(volume + 1)
+                allowed = np.log2(max(1.0, volume / values[_INNER]))
+            worth = (values[_VOLUME] + 1) * np.log2(volume + 1)
             worth = worth if allowed < 0 else values[_VOLUME] * allowed
             if values[_BOUNDARY] <= worth / (most - least) or star.waiting.keys[0] >= most:
                 return
