@@ -1,11 +1,13 @@
 """How long the first plan takes to compile its kernels, from an empty cache."""
 
+import argparse
 import os
 import statistics
 import tempfile
 
 
 def main() -> None:
+    argparse.ArgumentParser(description=__doc__).parse_args()
     with tempfile.TemporaryDirectory() as cache:
         os.environ["NUMBA_CACHE_DIR"] = cache  # before Numba is imported
         from harness import header, on_disk, row, session, timed

@@ -1,6 +1,7 @@
-"""The time of a re-plan beside a fresh plan, and of `place` beside an empty pandas UDF."""
+"""The time of a re-plan beside a fresh plan, of `place` beside an empty UDF, and of a report."""
 
 import argparse
+import tempfile
 from functools import partial
 
 import pandas as pd
@@ -12,8 +13,8 @@ import pubsub_spark as pubsub
 
 
 def read_through(frame: DataFrame) -> float:
-    """The least of three times."""
-    return min(timed(frame.write.format("noop").mode("overwrite").save)[1] for _ in range(3))
+    """The least of eight times, since the JVM takes several to warm up."""
+    return min(timed(frame.write.format("noop").mode("overwrite").save)[1] for _ in range(8))
 
 
 def nothing(*columns: pd.Series) -> pd.Series:
@@ -44,6 +45,8 @@ def main() -> None:
     row("`place`", read_through(current.place(today)))
     empty = F.pandas_udf(nothing, "int")(*today.columns)
     row("An empty pandas UDF", read_through(today.withColumn("broker", empty)))
+    with tempfile.TemporaryDirectory() as folder:
+        row("`report`", timed(partial(current.report, f"{folder}/report.html"))[1])
 
 
 if __name__ == "__main__":

@@ -13,7 +13,6 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 from harness import header, row, session, timed
-from steinerpy import SteinerProblem
 
 import pubsub_spark as pubsub
 
@@ -32,6 +31,8 @@ def networkx(links: pd.DataFrame, terminals: pd.DataFrame) -> float:
 
 
 def steinerpy(links: pd.DataFrame, terminals: pd.DataFrame) -> float:
+    from steinerpy import SteinerProblem
+
     # With its reductions on, the heuristic of version 1.0.20 returns trees that miss terminals.
     problem = SteinerProblem(_graph(links), [list(terminals["id"])], preprocess=False)
     return problem.get_solution(exact=False).objective

@@ -72,9 +72,8 @@ class AssignmentPlan(AssigningPlan):
         - "invalid": a planner would refuse the row. The broker is null.
         """
         self._table("filters")  # which says so if the plan was released
-        table = open_tables({"subscribers": new_subscribers}, {}, None, streams=True)[1][
-            "subscribers"
-        ]
+        _, tables = open_tables({"subscribers": new_subscribers}, {}, None, streams=True)
+        table = tables["subscribers"]
         own = {name.strip().casefold() for name in table.names}
         table.renames = {
             ours: theirs
@@ -94,3 +93,7 @@ class AssignmentPlan(AssigningPlan):
     @property
     def unit(self) -> str:
         return "money" if self.summary.priced else self.summary.bandwidth_unit
+
+    @property
+    def _goal(self) -> str:
+        return "cost" if self.summary.priced else "bandwidth"

@@ -40,4 +40,4 @@ def compare(plans: Mapping[str, Plan]) -> pd.DataFrame:
 def plot_comparison(plans: Mapping[str, Plan]) -> Any:
     """`compare` as a Matplotlib figure: each plan's objective, and its change from the first."""
     table, first = compare(plans), next(iter(plans.values()))
-    return view("figures").of_comparison(table, first.objective, first.unit)
+    return view("figures").of_comparison(table, first)

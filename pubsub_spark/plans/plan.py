@@ -52,6 +52,11 @@ class Plan(ABC):
     def unit(self) -> str:
         """What the objective is measured in."""
 
+    @property
+    def _goal(self) -> str:
+        """The objective, in a reader's words."""
+        return self.objective.replace("_", " ")
+
     def save(self, path: str | os.PathLike[str], overwrite: bool = False) -> None:
         """Write the plan to a directory that Spark can write, for `pubsub.load`.
 

@@ -24,6 +24,7 @@ _PANELS: dict[str, Callable[[Any], list[Panel]]] = {
     "routing trees": networks.routing_panels,
     "cost overlay": cost_overlay.panels,
 }
+_BESIDE_TITLE: dict[str, Any] = {"loc": "lower right", "bbox_to_anchor": (1, 1), "borderpad": 0}
 
 
 class Picture(Figure):
@@ -56,22 +57,23 @@ def drawn(given: list[Panel]) -> Picture:
         axes.spines[["top", "right"]].set_visible(False)
         panel.draw(axes)
         if axes.get_legend_handles_labels()[0]:
-            axes.legend(frameon=False, fontsize="small")
+            axes.legend(**_BESIDE_TITLE, ncols=2, frameon=False, fontsize="small")
     return figure
 
 
-def of_comparison(table: pd.DataFrame, objective: str, unit: str) -> Picture:
+def of_comparison(table: pd.DataFrame, first: Plan) -> Picture:
     def draw(axes: Any) -> None:
         colours = [RED if count else BLUE for count in table["violations"]]
-        bars = axes.barh(range(len(table)), table[objective], color=colours)
+        bars = axes.barh(range(len(table)), table[first.objective], color=colours)
         axes.set_yticks(range(len(table)), list(map(label, table.index)), parse_math=False)
-        notes = (
-            f"{-saving:+.0%}" * bool(saving) + ", breaks limits"[2 * (not saving) :] * bool(count)
-            for saving, count in zip(table["saving"].fillna(0), table["violations"], strict=True)
-        )
+        notes = map(_note, table["saving"].fillna(0), table["violations"])
         axes.bar_label(bars, list(notes), padding=4)
         axes.margins(x=0.3)
         axes.invert_yaxis()
-        axes.set_xlabel(unit)
+        axes.set_xlabel(first.unit)
 
-    return drawn([Panel(objective.replace("_", " ").capitalize(), draw)])
+    return drawn([Panel(first._goal.capitalize(), draw)])
+
+
+def _note(saving: float, violations: int) -> str:
+    return ", ".join([f"{-saving:+.0%}"] * bool(saving) + ["breaks limits"] * bool(violations))

@@ -10,7 +10,7 @@ from pubsub_spark.plans.summary import shown
 
 def headlines(plan: Plan, against: Plan | None = None) -> list[str]:
     """What it saves, how near optimal it is, and what it breaks."""
-    summary, objective = plan.summary, plan.objective.replace("_", " ")
+    summary, objective = plan.summary, plan._goal
     value, (name, other) = getattr(summary, plan.objective), plan._options["baseline"]
     if against is not None:
         if not isinstance(against, Plan):

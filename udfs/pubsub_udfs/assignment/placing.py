@@ -67,40 +67,58 @@ def place(placer: Placer, columns: list[np.ndarray]) -> Small:
     ranges[unsure] = np.nextafter(ranges[unsure], np.inf)
     eligible = reach.of(placer.routes, places, zone, limit).eligible
     rows = _Rows(key.copy(), eligible, ranges, placer.scale.boxes(low, high), values.numbers(low))
-    found = _place(placer.cover, placer.growing, placer.weight, rows)
+    sides = placer.cover.rects[: placer.growing.tree.first_slot[len(placer.weight)]].T.copy()
+    found = _place(placer.cover, sides, placer.growing, placer.weight, rows)
     found[origins.unknown(places)] = INVALID
     return found
 
 
 @kernel
-def _place(cover: Cover, whole: Growing, weight: Floats, rows: _Rows) -> Small:
+def _place(cover: Cover, sides: Floats, whole: Growing, weight: Floats, rows: _Rows) -> Small:
+    """`sides` has a column for each of the leaves' slots."""
     growing, out = by_reference(whole), np.full(len(rows.key), UNPLACEABLE, np.int32)
-    leaves = np.zeros(len(weight), np.int64)
+    held = np.zeros(8 * (sides.shape[1] // 8 + 1), np.uint8)
+    leaves, octets = np.zeros(len(weight), np.int64), held.view(np.int64)
     for row in range(len(out)):
-        own = leaves[: bits.members(rows.eligible[row], leaves)]
-        leaf = _covering(cover, whole.tree.first_slot, weight, own, rows, row)
+        _mark_holding(sides, rows.ranges[row], held[: sides.shape[1]])
+        leaf = _covering(cover, whole.tree.broker_of, weight, octets, rows, row)
         if leaf >= 0:
             out[row] = leaf << STATUS_BITS | COVERED
-        elif len(own):
+        elif bits.size_of(rows.eligible[row]):
+            own = leaves[: bits.members(rows.eligible[row], leaves)]
             leaf = _least_growth(growing, own, rows.scaled[row], rows.numbers[row])
             out[row] = leaf << STATUS_BITS | WIDEN
     return out
 
 
 @inlined
+def _mark_holding(sides: Floats, box: Floats, held: np.ndarray) -> None:
+    """All slots at once, which vectorises; one test after another would mispredict."""
+    for slot in range(len(held)):
+        held[slot] = 1
+    for side in range(len(box)):
+        own, least = sides[side], box[side]
+        for slot in range(len(held)):
+            held[slot] &= own[slot] >= least
+
+
+@inlined
 def _covering(
-    cover: Cover, first_slot: Ints, weight: Floats, leaves: Ints, rows: _Rows, row: int
+    cover: Cover, leaf_of: Ints, weight: Floats, octets: Ints, rows: _Rows, row: int
 ) -> int:
-    """One of the leaves that hold a row, drawn by weight; or -1."""
-    chosen, total = -1, 0.0
-    for leaf in leaves:
-        for slot in range(first_slot[leaf], first_slot[leaf + 1]):
+    """One of the leaves that may take a row and hold it, drawn by weight; or -1."""
+    chosen, last, total = -1, -1, 0.0
+    for at in range(len(octets)):
+        marks = octets[at]
+        while marks:
+            slot = 8 * at + bits.lowest(marks) // 8
+            leaf, marks = leaf_of[slot], marks & (marks - 1)
+            if leaf == last or not bits.has(rows.eligible[row], leaf):
+                continue
             if sets.holds(cover, slot, rows.ranges[row], rows.numbers[row]):
-                total += weight[leaf]
-                chosen = (
-                    leaf if chance.hashed(rows.key[row], leaf) * total < weight[leaf] else chosen
-                )
-                break
+                last, total = leaf, total + weight[leaf]
+                drawn = chance.hashed(rows.key[row], leaf) * total < weight[leaf]
+                chosen = leaf if drawn else chosen
     return chosen
 
 

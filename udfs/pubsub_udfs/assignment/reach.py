@@ -7,7 +7,7 @@ import numpy as np
 from pubsub_udfs import bits
 from pubsub_udfs.arrays import Bits, Floats
 from pubsub_udfs.assignment.block import Routes
-from pubsub_udfs.compiled import kernel
+from pubsub_udfs.compiled import inlined, kernel
 
 # A latency that equals its limit on paper may pass it by rounding.
 _TOLERANCE = 1e-10
@@ -38,10 +38,10 @@ def of(routes: Routes, place: np.ndarray, zone: Bits, max_latency: Floats) -> Re
 def _fill(last_hop: Floats, upstream: Floats, max_detour: float, out: Reach) -> None:
     """`out.limit` comes with each row's `max_latency`."""
     for row in range(len(last_hop)):
-        latency, least, limit = last_hop[row], np.inf, out.limit[row]
+        latency, limit = last_hop[row], out.limit[row]
         for leaf in range(len(upstream)):
             latency[leaf] += upstream[leaf]
-            least = min(least, latency[leaf])
+        least = _least(latency)
         if not limit >= 0:
             limit = max_detour if np.isinf(max_detour) else least * (1 + max_detour)
         limit = min(limit * (1 + _TOLERANCE), _UNLIMITED)
@@ -51,3 +51,15 @@ def _fill(last_hop: Floats, upstream: Floats, max_detour: float, out: Reach) -> 
             for at in range(len(some)):
                 word |= np.int64(some[at] <= limit) << at
             out.eligible[row, w] = word
+
+
+@inlined
+def _least(values: Floats) -> float:
+    """Four at a time, so that no comparison waits for the one before."""
+    a = b = c = d = np.inf
+    for at in range(len(values) // 4):
+        a, b = min(a, values[4 * at]), min(b, values[4 * at + 1])
+        c, d = min(c, values[4 * at + 2]), min(d, values[4 * at + 3])
+    for at in range(len(values) % 4):
+        a = min(a, values[len(values) - 1 - at])
+    return min(a, b, c, d)
