@@ -16,6 +16,8 @@ from pubsub_udfs.places import GLOBE, SITES
 
 BLUE, ORANGE, RED, GREY = "#2b6cb0", "#dd8a1e", "#c53030", "#9aa5b1"
 _CELLS, _NAMED, _LABEL = 160, 30, 20
+_ACROSS = 50  # letters of labels that fit under a panel
+_SLANT = {"rotation": 60, "ha": "right", "rotation_mode": "anchor"}
 
 
 class Panel(NamedTuple):
@@ -38,14 +40,9 @@ def bars(title: str, unit: str, names: Sequence[Any], values: Any, limits: Any =
         if len(at) <= _NAMED:
             axes.bar(at, values[order], color=BLUE)
             ticks = [label(names[own]) for own in order]
+            crowded = len(ticks) * max(map(len, ticks), default=0) > _ACROSS
             axes.set_xticks(
-                at,
-                ticks,
-                rotation=60,
-                ha="right",
-                rotation_mode="anchor",
-                fontsize="small",
-                parse_math=False,
+                at, ticks, fontsize="small", parse_math=False, **_SLANT if crowded else {}
             )
         else:
             axes.stairs(values[order], np.arange(len(at) + 1) - 0.5, fill=True, color=BLUE)
