@@ -50,6 +50,8 @@ def test_csv_as_people_save_it_gives_the_clean_table(tmp_path, text, encoding):
         ("id;lat\na;1,5\nb;1.234\n", "'1.234' in 'lat' could be thousands"),
         ("id,lat\na,1,5\n", "line 2 has 3 cells"),
         ('id,lat\n"a,1\n', "line 2"),
+        ("id,lat,ID\na,1,b\n", "several columns called 'id'"),
+        ("id,seen\na,2024-02-30\n", "column 'seen'.*2024-02-30"),
         ("a,1\n", "no header row"),
         ("", "no header row"),
     ],
@@ -57,6 +59,19 @@ def test_csv_as_people_save_it_gives_the_clean_table(tmp_path, text, encoding):
 def test_csv_that_could_be_misread_is_refused(tmp_path, text, says):
     with pytest.raises(pubsub.InputError, match=says):
         read(tmp_path, text)
+
+
+def test_a_row_that_stops_short_is_pointed_out(tmp_path):
+    with pytest.warns(pubsub.PubSubWarning, match=r"stop short of that header \(3\)"):
+        assert read(tmp_path, "id,lat\n'+44,\nb\n") == [["+44", None], ["b", None]]
+
+
+def test_json_lines_have_dates_only_where_csv_has(tmp_path):
+    row = {"id": "2024-01-01", "lat": "2024-01-01T00:00:00.250Z", "seen": "2024-01-31"}
+    (tmp_path / "t.jsonl").write_text(json.dumps(row))
+    [found] = files.read_on_driver(tmp_path / "t.jsonl", EXPECTED, False).to_pylist()
+    assert [list(found.values())] == read(tmp_path, f"id,lat,seen\n{','.join(row.values())}")
+    assert (found["id"], found["lat"].microsecond) == ("2024-01-01", 250_000)
 
 
 def run(tmp_path, command, tables, *flags):
@@ -115,8 +130,18 @@ def test_out_has_the_plan_a_report_and_csv_with_no_formula(spark, tmp_path, caps
     assert (out / "report.html").is_file()
     assert run(tmp_path, "topics", tables, "--out", str(out)) == 2
     assert "would overwrite" in capsys.readouterr().err
-    assert run(tmp_path, "topics", tables, "--current", str(out), "--max-moves", "0", "--json") == 0
-    assert json.loads(capsys.readouterr().out)["moves"] == 0
+    again = "--current", str(out), "--out", str(out), "--max-moves", "0", "--json"
+    assert run(tmp_path, "topics", tables, *again) == 0
+    printed = capsys.readouterr()
+    assert json.loads(printed.out)["moves"] == 0
+    assert "of an earlier plan" in printed.err
+
+
+def test_out_never_overwrites_an_input(tmp_path, capsys):
+    tables = dict.fromkeys(["links.csv", "subscriptions.csv", "documents.csv"], "")
+    words = "--out", str(tmp_path), "--csv", "--overwrite"
+    assert run(tmp_path, "route", tables, *words) == 2
+    assert "would overwrite the input" in capsys.readouterr().err
 
 
 @pytest.mark.slow

@@ -2,7 +2,7 @@ import pytest
 from pyspark.sql import functions as F
 
 import pubsub_spark as pubsub
-from pubsub_spark.runtime import snapshots
+from pubsub_spark.runtime import parquet, snapshots
 from pubsub_spark.runtime.run import Run
 from tests import cases
 
@@ -61,3 +61,16 @@ def test_a_search_short_of_time_skips_to_its_last_stages(spark, monkeypatch):
         clock.append(stage)
     assert clock == [0, 1, 2, 97, 98, 99]
     assert run.stopped_early
+
+
+def test_parquet_keeps_empty_structs_and_refuses_a_file_for_a_directory(spark, tmp_path):
+    deep = "array(struct(struct() as a, timestamp'2024-01-31 01:02:03.456789' as b, id))"
+    frame = spark.range(2).selectExpr("if(id = 0, struct(), null)", deep, "null")
+    parquet.write(frame, str(tmp_path / "t"))
+    assert set(map(str, parquet.read(spark, str(tmp_path / "t"), frame.schema).collect())) == set(
+        map(str, frame.collect())
+    )
+    (tmp_path / "file").write_text("mine")
+    with pytest.raises(pubsub.InputError, match="cannot save to"):
+        plan_for(cases.subscribers(9)).save(tmp_path / "file")
+    assert (tmp_path / "file").read_text() == "mine"

@@ -6,6 +6,7 @@ from functools import cached_property
 from pyspark.sql import DataFrame
 
 from pubsub_spark.assignment.arrivals import Arrivals
+from pubsub_spark.errors import plural
 from pubsub_spark.plans.assigning import AssigningPlan
 from pubsub_spark.plans.summary import Summary
 from pubsub_spark.tables.inputs import Frame, open_tables
@@ -97,3 +98,9 @@ class AssignmentPlan(AssigningPlan):
     @property
     def _goal(self) -> str:
         return "cost" if self.summary.priced else "bandwidth"
+
+    @property
+    def _basis(self) -> str:
+        """Volumes have the dimensions of their attributes."""
+        count = plural(len(self._options["attributes"]), "attribute")
+        return super()._basis + f" over {count}" * (self.summary.bandwidth_unit == "volume")

@@ -192,11 +192,14 @@ def _by_value(problem: Problem, working: _Working, cover: Cover, budget: int) ->
     options, moves = [option(leaf, 0)], 0
     search = from_leaves(leaf, MOVABLE)
     price, count = MovePrice(search.cost, len(leaf), budget), math.ceil(_EVACUATIONS * run.effort)
+    least, best, spent = search.cost, leaf, 0
     for stage in run.stages(count * bool(budget)):
         search.evacuate(working.home, price.value, budget - moves)
         moves = int(((working.home >= 0) & (search.leaf != working.home)).sum())
         price.adjust(moves, (stage + 1) / count)
-    return [*options, option(search.leaf, moves)] if moves else options
+        if search.cost < least:  # moves after the last gain are not worth making
+            least, best, spent = search.cost, search.leaf.copy(), moves
+    return [*options, option(best, spent)] if spent else options
 
 
 def _afresh(problem: Problem, working: _Working, budget: int) -> list[_Option]:

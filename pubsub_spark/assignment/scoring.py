@@ -105,7 +105,7 @@ def _options(problem: Problem) -> dict[str, Any]:
         "max_detour": settings.max_detour,
         "prefix": settings.prefix,
         "zoned": problem.zoned,
-        "baseline": ["flooding", problem.per_cost * len(problem.brokers.ids)],
+        "baseline": ["flooding", problem.per_cost * len(problem.brokers.ids) * bool(problem.size)],
     }
 
 

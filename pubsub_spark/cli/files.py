@@ -2,6 +2,7 @@
 
 import csv
 import io
+from collections import Counter
 from pathlib import Path
 
 import pyarrow as pa
@@ -13,7 +14,7 @@ from pyspark.sql.types import ArrayType, DataType, NumericType
 
 from pubsub_spark.cli import sheets
 from pubsub_spark.cli.sheets import Expected
-from pubsub_spark.errors import InputError
+from pubsub_spark.errors import InputError, some
 from pubsub_spark.runtime.transfer import from_arrow
 
 _SHEETS, _LINES = (".csv", ".tsv", ".txt"), (".jsonl", ".ndjson", ".json")
@@ -23,9 +24,9 @@ def read_on_driver(path: Path, expected: Expected, remote: bool) -> pa.Table | N
     """None for Parquet that Spark can read itself. It needs no session, so it fails early."""
     try:
         if path.suffix.lower() in _SHEETS:
-            return sheets.parse(_text(path), expected)
+            return _unambiguous(sheets.parse(_text(path), expected), expected)
         if path.suffix.lower() in _LINES:
-            return pyarrow.json.read_json(io.BytesIO(_text(path).encode()))
+            return _unambiguous(_json_lines(_text(path), expected), expected)
         if path.is_file() and path.suffix.lower() not in (".parquet", ".pq"):
             raise ValueError("it is not named .parquet, .csv or .jsonl")
         dataset = pyarrow.parquet.ParquetDataset(path)
@@ -40,6 +41,30 @@ def read_on_driver(path: Path, expected: Expected, remote: bool) -> pa.Table | N
 
 def on_spark(spark: SparkSession, path: Path, table: pa.Table | None) -> DataFrame:
     return spark.read.parquet(str(path.resolve())) if table is None else from_arrow(spark, table)
+
+
+def _json_lines(text: str, expected: Expected) -> pa.Table:
+    if text.lstrip().startswith("["):
+        raise ValueError("it is a JSON array, and JSON Lines has one object on each line")
+    table = pyarrow.json.read_json(io.BytesIO(text.encode()))
+    # Arrow takes some strings for timestamps. They are read as in a CSV file instead.
+    guessed = [(own.name, pa.string()) for own in table.schema if pa.types.is_timestamp(own.type)]
+    if guessed:
+        plain = pyarrow.json.ParseOptions(explicit_schema=pa.schema(guessed))
+        again = pyarrow.json.read_json(io.BytesIO(text.encode()), parse_options=plain)
+        table = again.select(table.column_names)
+    for at, own in enumerate(table.schema):
+        if own.type == pa.string() and own.name.strip().casefold() in expected.numbers:
+            dated = sheets.values(table[at].to_pandas(), own.name, numeric=True)
+            table = table.set_column(at, own.name, dated)
+    return table
+
+
+def _unambiguous(table: pa.Table, expected: Expected) -> pa.Table:
+    counts = Counter(name.strip().casefold() for name in table.column_names)
+    if twice := [name for name in sorted(frozenset().union(*expected)) if counts[name] > 1]:
+        raise ValueError(f"it has several columns called {some(twice)}, letter case aside")
+    return table
 
 
 def _text(path: Path) -> str:

@@ -2,13 +2,17 @@
 
 import argparse
 import importlib.util
+from collections.abc import Iterable
 from pathlib import Path
 
 import pubsub_spark as pubsub
 from pubsub_spark.cli import files
+from pubsub_spark.errors import warn
 
-_TABLES = ("assignments", "filters", "loads", "links", "routes", "relays", "groups", "trees")
-_ALWAYS = ("changes", "problems")
+_TABLES = (
+    *("assignments", "filters", "loads", "links", "routes", "relays", "groups", "trees"),
+    *("changes", "tree_changes", "problems"),
+)
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
@@ -26,7 +30,9 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def check(flags: argparse.Namespace, current: Path | None = None) -> None:
+def check(
+    flags: argparse.Namespace, current: Path | None = None, inputs: Iterable[Path] = ()
+) -> None:
     """Before Spark starts, so that a mistake costs no time. A plan may replace its `current`."""
     if (out := flags.out) is None:
         if flags.csv or flags.overwrite:
@@ -35,11 +41,9 @@ def check(flags: argparse.Namespace, current: Path | None = None) -> None:
     if importlib.util.find_spec("matplotlib") is None:
         raise pubsub.PubSubError("The report needs the [report] extra: pip install matplotlib")
     flags.overwrite |= current is not None and current.resolve() == out.resolve()
-    names = [
-        "manifest",
-        "report.html",
-        *(f"{name}.csv" for name in (*_TABLES, *_ALWAYS) if flags.csv),
-    ]
+    names = ["manifest", "report.html", *(f"{name}.csv" for name in _TABLES if flags.csv)]
+    if read := {(out / name).resolve() for name in names} & {path.resolve() for path in inputs}:
+        raise pubsub.InputError(f"--out would overwrite the input {min(read)}. Name another.")
     if not flags.overwrite and (taken := [out / name for name in names if (out / name).exists()]):
         raise pubsub.InputError(
             f"--out would overwrite {taken[0]}. Name another, or add --overwrite."
@@ -55,6 +59,9 @@ def write(flags: argparse.Namespace, plan: pubsub.Plan, against: pubsub.Plan | N
         return
     plan.save(flags.out.resolve(), overwrite=flags.overwrite)
     plan.report(flags.out / "report.html", against=against)
-    for name in (*_TABLES, *_ALWAYS) * flags.csv:
-        if hasattr(type(plan), name):
-            files.write_csv(getattr(plan, name), flags.out / f"{name}.csv")
+    sheets = {name: flags.out / f"{name}.csv" for name in _TABLES if hasattr(type(plan), name)}
+    if flags.csv:
+        for name, path in sheets.items():
+            files.write_csv(getattr(plan, name), path)
+    elif sheets["changes"].exists():
+        warn(f"The CSV files in {flags.out} are of an earlier plan. --csv would rewrite them.")

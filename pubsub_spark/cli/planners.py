@@ -23,6 +23,7 @@ _COMMANDS: dict[str, Callable[..., pubsub.Plan]] = {
     "route": pubsub.build_routing_trees,
     "overlay": pubsub.build_cost_overlay,
 }
+_ASSIGNING = pubsub.assign_subscribers, pubsub.build_cost_overlay
 
 
 class _Columns(NamedTuple):
@@ -60,7 +61,7 @@ _OWN_FLAGS: dict[str, dict[str, Any]] = {
     "current": {
         "type": Path,
         "metavar": "PATH",
-        "help": "a saved plan, or a file of id and broker",
+        "help": "a saved plan; for assign and overlay, also a file of id and broker",
     },
     "progress": {"action": argparse.BooleanOptionalAction, "help": "by default, in a terminal"},
 }
@@ -105,8 +106,10 @@ def _run(planner: Callable[..., pubsub.Plan], flags: argparse.Namespace) -> None
     if "columns" in given:
         given["columns"] = _renames(given["columns"])
     saved = given.pop("current") if Path(given.get("current", "-"), "manifest").is_dir() else None
-    output.check(flags, saved)
+    if "current" in given and planner not in _ASSIGNING:
+        raise pubsub.InputError(f"--current: {given['current']} is not a saved plan's directory.")
     paths = {name: given[name] for name in _TABLES if name in given}
+    output.check(flags, saved, (path for name, path in paths.items() if name != "current"))
     read = {
         name: files.read_on_driver(path, _expected(name, given), bool(flags.remote))
         for name, path in paths.items()

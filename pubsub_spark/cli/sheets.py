@@ -10,9 +10,12 @@ from typing import NamedTuple
 import pandas as pd
 import pyarrow as pa
 
+from pubsub_spark.errors import some, warn
+
 _DELIMITERS, _MOST_TITLE_ROWS = ",;\t|", 50
 _DECIMAL_COMMA = r"[-+]?(?:\d*|\d{1,3}(?:\.\d{3})+),\d+(?:[eE][-+]?\d+)?"
 _THOUSANDS_DOT = r"[-+]?[1-9]\d{0,2}(?:\.\d{3})+"
+_DEFUSED = re.compile(r"^'(?=\s*[-=+@]|[\t\r])")  # by `files.write_csv`
 _MOMENT = r"\d{4}-\d\d-\d\d(?:[T ].+)?"
 
 
@@ -43,7 +46,7 @@ def parse(text: str, expected: Expected) -> pa.Table:
     columns = [
         _arrays(frame[at], names[at])
         if name in expected.arrays
-        else _values(frame[at], at in numbers)
+        else values(frame[at], names[at], at in numbers)
         for at, name in enumerate(plain)
     ]
     return pa.table(columns, names=[name or f"column_{at + 1}" for at, name in enumerate(names)])
@@ -65,8 +68,9 @@ def _header(text: str, expected: Expected) -> tuple[str, int]:
 def _rows(reader: "csv._reader", above: int) -> list[list[str]]:  # type: ignore[name-defined]
     """From the header on, without blank rows and empty cells at the end."""
     rows: list[list[str]] = []
+    short = []
     for row in itertools.islice(reader, above, None):
-        cells = [cell.strip() for cell in row]
+        cells = [_DEFUSED.sub("", cell.strip()) for cell in row]
         while cells and not cells[-1]:
             cells.pop()
         if rows and len(cells) > len(rows[0]):
@@ -74,8 +78,15 @@ def _rows(reader: "csv._reader", above: int) -> list[list[str]]:  # type: ignore
                 f"line {reader.line_num} has {len(cells)} cells, and the header {len(rows[0])}. "
                 "Quote any value that has the delimiter in it."
             )
+        if cells and rows and len(row) < len(rows[0]):
+            short.append(reader.line_num)
         if cells:
             rows.append(cells + [""] * (len(rows[0]) - len(cells)) if rows else cells)
+    if short:
+        warn(
+            f"Some lines under {some(rows[0])} stop short of that header ({some(short)}). "
+            "Their last cells are read as empty, and an empty bound is open."
+        )
     return rows
 
 
@@ -96,16 +107,19 @@ def _matching(cells: pd.Series, pattern: str) -> pd.Series:
     return pd.Series([bool(cell and match(cell)) for cell in cells], cells.index, bool)
 
 
-def _values(cells: pd.Series, numeric: bool) -> pa.Array:
+def values(cells: pd.Series, name: str, numeric: bool) -> pa.Array:
+    """Text; or where numbers are expected and the first is a date, dates or timestamps."""
     texts, given = pa.array(cells, pa.string()), cells.dropna()
     if numeric and not len(given):
         return pa.nulls(len(cells))
     if not numeric or not re.fullmatch(_MOMENT, given.iloc[0]):
         return texts
-    if given.str.len().max() == len("2024-01-31"):
-        return texts.cast(pa.date32())
     zoned = re.search(r"(Z|[-+]\d\d:?\d\d)$", given.iloc[0][10:])
-    return texts.cast(pa.timestamp("us", "UTC" if zoned else None))
+    daily = given.str.len().max() == len("2024-01-31")
+    try:
+        return texts.cast(pa.date32() if daily else pa.timestamp("us", "UTC" if zoned else None))
+    except pa.ArrowInvalid as error:
+        raise ValueError(f"column {name!r}: {error}") from error
 
 
 def _arrays(cells: pd.Series, name: str) -> pa.Array:

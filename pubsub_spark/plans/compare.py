@@ -1,5 +1,6 @@
 """Plans side by side."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
@@ -24,15 +25,15 @@ def compare(plans: Mapping[str, Plan]) -> pd.DataFrame:
     for name, plan in plans.items():
         if not isinstance(plan, Plan):
             raise InputError(f"compare: {name!r} is a {type(plan).__name__}, not a plan.")
-    if len({(plan.problem, plan.unit) for plan in plans.values()}) > 1:
-        found = "; ".join(f"{name!r} is {p.problem} in {p.unit}" for name, p in plans.items())
-        raise InputError(f"compare needs plans of one problem and one unit, but {found}.")
+    if len({plan._basis for plan in plans.values()}) > 1:
+        found = "; ".join(f"{name!r} is {plan._basis}" for name, plan in plans.items())
+        raise InputError(f"To be compared, plans need one problem and one unit, but {found}.")
 
     rows = [asdict(plan.summary) for plan in plans.values()]
     table = pd.DataFrame(rows, index=pd.Index(list(plans), name="plan"))
     table["violations"] = [sum(row["violations"].values()) for row in rows]
     objective = next(iter(plans.values())).objective
-    table["saving"] = 1 - table[objective] / table[objective].iloc[0]
+    table["saving"] = 1 - table[objective] / (table[objective].iloc[0] or math.nan)
     leading = ["method", objective, "saving"]
     return table[leading + [name for name in table.columns if name not in leading]]
 

@@ -39,6 +39,7 @@ def load(
 
 
 def _kinds(base: type) -> Iterator[type[Plan]]:
-    for kind in base.__subclasses__():
+    derived: list[type[Plan]] = base.__subclasses__()
+    for kind in derived:
         yield from _kinds(kind)
         yield kind

@@ -57,6 +57,11 @@ class Plan(ABC):
         """The objective, in a reader's words."""
         return self.objective.replace("_", " ")
 
+    @property
+    def _basis(self) -> str:
+        """Plans can be compared if this is the same."""
+        return f"{self.problem} in {self.unit}"
+
     def save(self, path: str | os.PathLike[str], overwrite: bool = False) -> None:
         """Write the plan to a directory that Spark can write, for `pubsub.load`.
 

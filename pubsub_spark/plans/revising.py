@@ -52,8 +52,8 @@ def read_terms(
         return None
     if not isinstance(current, kind) and (isinstance(current, Plan) or not tables):
         raise InputError(
-            f"current must be a {kind.__name__}{' or a table of id and broker' * tables}, "
-            f"not a {type(current).__name__}."
+            f"current must be a plan of {kind.problem}{' or a table of id and broker' * tables}, "
+            f"but its type is {type(current).__name__}."
         )
     return Terms(most, least)
 

@@ -35,6 +35,7 @@ def save(spark: SparkSession, path: str | os.PathLike[str], plan: Stored, overwr
     if before is not None and not overwrite:
         raise InputError(f"There is a plan at {root!r} already. Pass overwrite=True to replace it.")
     generation = before["generation"] + 1 if before else 1
+    parquet.probe(spark, f"{_folder(root, generation)}/problems", f"Spark cannot save to {root!r}")
     tables = {name: _write(frame, root, generation, name) for name, frame in plan.tables.items()}
     manifest = {"format_version": FORMAT_VERSION, "generation": generation}
     text = json.dumps(manifest | plan._replace(tables=tables)._asdict())

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.collections import PolyCollection
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from pyspark.sql import functions as F
 
 from pubsub_spark.assignment.plan import AssignmentPlan
@@ -13,6 +14,7 @@ from pubsub_spark.tables.attributes import DATE, NUMBER, read_attribute
 from pubsub_spark.tables.table import Table
 
 _MOST_RECTANGLES, _MOST_DETOUR = 2_000, 300  # the second in per cent
+_DAY, _FIRST_DAY, _LAST_DAY = 86_400, -300_000, 2_000_000
 
 
 def panels(plan: AssignmentPlan) -> list[Panel]:
@@ -60,7 +62,11 @@ def _filters(plan: AssignmentPlan) -> Panel:
             [r[0] for r in rows],
             [r[1] for r in rows],
         )
-    numbers = (bound.number for own in ranges for bound in (own.low, own.high))
+    numbers = (
+        bound.number / (1 if own.kind in (NUMBER, DATE) else _DAY)
+        for own in ranges
+        for bound in (own.low, own.high)
+    )
     rows = table.frame.select(*numbers).limit(_MOST_RECTANGLES).collect()
     sides = [
         _closed(np.array([r[2 * i : 2 * i + 2] for r in rows], float).reshape(-1, 2))
@@ -71,8 +77,7 @@ def _filters(plan: AssignmentPlan) -> Panel:
             sides[0][np.argsort(sides[0].sum(axis=1))],
             np.arange(len(rows))[:, None] + [0.1, 0.9],
         ]
-    since = {NUMBER: "", DATE: ", days since 1970"}
-    names = [label(own.name) + since.get(own.kind, ", seconds since 1970") for own in ranges]
+    names = [label(own.name) for own in ranges]
 
     def draw(axes: Any) -> None:
         corners = np.stack([sides[0][:, [0, 1, 1, 0]], sides[1][:, [0, 0, 1, 1]]], axis=2)
@@ -85,10 +90,20 @@ def _filters(plan: AssignmentPlan) -> Panel:
         )
         axes.add_collection(shapes)
         axes.autoscale()
+        for own, axis in zip(ranges, (axes.xaxis, axes.yaxis), strict=False):
+            if own.kind != NUMBER:
+                _mark_days(axis)
         axes.set_xlabel(names[0], parse_math=False)
         axes.set_ylabel([*names, "rectangles"][1], parse_math=False)
 
     return Panel("Filters over the event space", draw)
+
+
+def _mark_days(axis: Any) -> None:
+    """It counts days since 1970. Past the years that Matplotlib knows, those are shown."""
+    if min(axis.get_view_interval()) > _FIRST_DAY and max(axis.get_view_interval()) < _LAST_DAY:
+        axis.set_major_locator(days := AutoDateLocator())
+        axis.set_major_formatter(ConciseDateFormatter(days))
 
 
 def _closed(bounds: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """The pictures of topic overlays and routing trees."""
 
+import numpy as np
 from pyspark.sql import functions as F
 
 from pubsub_spark.report import drawing
@@ -11,23 +12,30 @@ _MOST_MEMBERS, _MOST_TREES, _MOST_BARS = 300, 3, 1_000
 
 
 def topic_panels(plan: TopicPlan) -> list[Panel]:
-    degrees = (
-        plan.links.select(F.explode(F.array("src", "dst")).alias("node")).groupBy("node").count()
-    )
+    """A tree would make a broken overlay look sound, so that gets its problems instead."""
+    if not (broken := plan.summary.violations):
+        return [_degrees(plan), *_topic_tree(plan)]
+    return [_degrees(plan), drawing.bars("Problems", "found", list(broken), list(broken.values()))]
+
+
+def _degrees(plan: TopicPlan) -> Panel:
+    ends = plan.links.select(F.explode(F.array("src", "dst")).alias("node"))
+    degree, nodes = drawing.histogram(ends.groupBy("node").count(), F.col("count"))
+    if (alone := plan.summary.nodes - nodes.sum()) > 0:
+        degree, nodes = np.r_[0, degree], np.r_[alone, nodes]
     mark = "the largest cannot be lower", plan.summary.lower_bound
-    found = [
-        drawing.counts(
-            "Degrees", "links", "nodes", drawing.histogram(degrees, F.col("count")), mark
-        )
-    ]
+    return drawing.counts("Degrees", "links", "nodes", (degree, nodes), mark)
+
+
+def _topic_tree(plan: TopicPlan) -> list[Panel]:
+    """From the links, since the routes of all topics take long to make."""
     members = plan._table("roles")
     sizes = members.groupBy("topic").count().where(F.col("count").between(2, _MOST_MEMBERS))
     for topic, _ in sizes.orderBy(F.desc("count"), "topic").limit(1).collect():
-        # From its links, since the routes of all topics take long to make.
         nodes = [row.node for row in members.where(F.col("topic") == topic).collect()]
-        links = plan.links.where(F.col("src").isin(nodes) & F.col("dst").isin(nodes)).collect()
-        found += [drawing.tree(f"A tree for topic {label(topic)}", links)] if links else []
-    return found
+        if links := plan.links.where(F.col("src").isin(nodes) & F.col("dst").isin(nodes)).collect():
+            return [drawing.tree(f"One possible tree for topic {label(topic)}", links)]
+    return []
 
 
 def routing_panels(plan: RoutingPlan) -> list[Panel]:

@@ -15,10 +15,8 @@ def headlines(plan: Plan, against: Plan | None = None) -> list[str]:
     if against is not None:
         if not isinstance(against, Plan):
             raise InputError(f"against must be a plan, not a {type(against).__name__}.")
-        name, other = (
-            "the plan in use",
-            compare({"a": against, "b": plan})[plan.objective]["a"].item(),
-        )
+        name, table = "the plan in use", compare({"against": against, "this plan": plan})
+        other = table[plan.objective]["against"].item()
     saving = f"A {objective} of {shown(value)}, as with {name}."
     if other and value != other:
         change = f"{abs(1 - value / other):.1%} {'less' if value < other else 'more'}"
@@ -30,6 +28,8 @@ def headlines(plan: Plan, against: Plan | None = None) -> list[str]:
         proof = proof if summary.gap > 1e-6 else "Proven optimal."
     elif summary.lower_bound:
         proof = f"No plan within the limits has under {shown(summary.lower_bound)}."
+    elif summary.lower_bound == 0:
+        proof = "No bound above zero is proven for this plan."
     broken = [f"Limits broken: {shown(summary.violations)}."] * bool(summary.violations)
     return [saving, proof, *broken]
 

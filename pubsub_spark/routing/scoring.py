@@ -73,18 +73,14 @@ def score(
     brokers = from_arrow(run.spark, pa.table({"id": problem.brokers.ids}))
     changes = current.no_changes(groups) if outcome.changes is None else outcome.changes
     flags = {"before": F.lit(True), "after": F.lit(True), "reason": F.lit("")}
-    none = outcome.trees.limit(0).select(
-        "tree", *(F.col(end).cast("string") for end in ("src", "dst"))
-    )
+    none = outcome.trees.limit(0).select("tree", "src", "dst").withColumns(flags)
     tables: Tables = {
         "groups": groups,
         "trees": outcome.trees,
         "brokers": brokers,
         "problems": problems,
         "changes": changes,
-        "tree_changes": none.withColumns(flags)
-        if outcome.tree_changes is None
-        else outcome.tree_changes,
+        "tree_changes": none if outcome.tree_changes is None else outcome.tree_changes,
     }
     kept = run.workspace.hand_over([groups, problems, changes])
     return RoutingPlan(summary, tables, kept, {"baseline": ["flooding", _flooding(problem)]})

@@ -30,6 +30,7 @@ class Standing(NamedTuple):
     trees: dict[int, Ints]  # by number, mended to span today's network
     names: list[Any]  # of every tree, by number
     name_type: DataType
+    end_type: DataType
     links: pd.DataFrame  # as they were: number, link or -1 if it is gone, src, dst, their texts
 
 
@@ -65,7 +66,8 @@ def read(problem: Problem, plan: RoutingPlan, most: int) -> Standing:
         today, text, homes, texts[: len(trees)], problem.run.workspace, trusted=True
     )
     frame = today.frame.select(*columns, "before", "home", F.col("home").alias("tree"))
-    return Standing(frame, left, trees, [named[text] for text in texts], groups.type("tree"), links)
+    names = [named[text] for text in texts]
+    return Standing(frame, left, trees, names, groups.type("tree"), table.type("src"), links)
 
 
 def tables(
@@ -87,13 +89,15 @@ def tables(
     moved, forced = F.col("tree") != F.col("home"), F.col("home") == JOINING
     placed = groups.select("id", "before", "after", moved.alias("moved"), forced.alias("forced"))
     named = groups.select("id", F.col("after").alias("tree"))
+    end_type = ids.common_type([before.end_type, links.schema["src"].dataType])
+    changed = _link_changes(problem, before, kept, trees, names)
     return Outcome(
         named,
         links.select(F.col("after").alias("tree"), "src", "dst"),
         named.limit(0).select(F.lit("").alias("kind"), "*"),
         {},
         problem.run.workspace.snapshot(current.changes(placed, before.left)),
-        _link_changes(problem, before, kept, trees, names),
+        changed.withColumns({end: F.col(end).cast(end_type) for end in ("src", "dst")}),
     )
 
 

@@ -8,7 +8,12 @@ from pathlib import Path
 
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
-from pyspark.sql.types import NullType, StructField, StructType
+from pyspark.sql.types import ArrayType, DataType, MapType, NullType, StringType, StructType
+
+from pubsub_spark.errors import InputError
+
+_MOMENT = "yyyy-MM-dd'T'HH:mm:ss.SSSSSS"
+_EXACT = {"timestampFormat": f"{_MOMENT}XXX", "timestampNTZFormat": _MOMENT}
 
 
 def stored_names(names: list[str]) -> list[str]:
@@ -25,18 +30,47 @@ def stored_names(names: list[str]) -> list[str]:
 def write(frame: DataFrame, path: str) -> None:
     """Columns of nulls alone are left out, since Parquet has no type for them."""
     names = stored_names(frame.columns)
-    kept = [n for n, own in zip(names, frame.schema, strict=True) if own.dataType != NullType()]
+    kept = (
+        F.to_json(F.array(name), _EXACT).alias(name) if _hollow(own.dataType) else name
+        for name, own in zip(names, frame.schema, strict=True)
+        if own.dataType != NullType()
+    )
     frame.toDF(*names).select(*kept).write.mode("overwrite").parquet(path)
 
 
 def read(spark: SparkSession, path: str, schema: StructType) -> DataFrame:
-    fields = [
-        StructField(name, own.dataType)
-        for name, own in zip(stored_names(schema.names), schema, strict=True)
-    ]
-    stored = StructType([own for own in fields if own.dataType != NullType()])
-    columns = (F.lit(None) if own.dataType == NullType() else F.col(own.name) for own in fields)
+    stored, columns = StructType(), []
+    for name, kind in zip(
+        stored_names(schema.names), (own.dataType for own in schema), strict=True
+    ):
+        if kind == NullType():
+            columns.append(F.lit(None))
+        elif _hollow(kind):
+            stored.add(name, StringType())
+            columns.append(F.from_json(name, ArrayType(kind), _EXACT)[0])
+        else:
+            stored.add(name, kind)
+            columns.append(F.col(name))
     return spark.read.schema(stored).parquet(path).select(*columns).toDF(*schema.names)
+
+
+def _hollow(kind: DataType) -> bool:
+    """Whether it has a struct with no fields, like JSON's `{}`, which Parquet cannot hold."""
+    if isinstance(kind, StructType):
+        return not kind.fields or any(_hollow(own.dataType) for own in kind)
+    if isinstance(kind, MapType):
+        return _hollow(kind.valueType)
+    return isinstance(kind, ArrayType) and _hollow(kind.elementType)
+
+
+def probe(spark: SparkSession, path: str, fault: str) -> None:
+    """Refuse a path that cannot be written. It is left with an empty table."""
+    try:
+        _blank(spark, path)
+    except Exception as error:  # each file system and each kind of session has its own
+        raise InputError(
+            f"{fault}. Name a directory that the driver and every executor can write."
+        ) from error
 
 
 def delete(spark: SparkSession, path: str) -> None:
@@ -47,4 +81,8 @@ def delete(spark: SparkSession, path: str) -> None:
         return
     # The DataFrame API cannot delete, but it can overwrite with nothing.
     with contextlib.suppress(Exception):
-        spark.range(0, numPartitions=1).write.mode("overwrite").parquet(path)
+        _blank(spark, path)
+
+
+def _blank(spark: SparkSession, path: str) -> None:
+    spark.range(0, numPartitions=1).write.mode("overwrite").parquet(path)

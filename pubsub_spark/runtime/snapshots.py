@@ -69,7 +69,8 @@ class Workspace:
 
     def _through_files(self, frame: DataFrame) -> DataFrame:
         path = f"{self._scratch}/pubsub-{uuid.uuid4().hex}"
-        self._check_writable(path)
+        if not self._files:
+            parquet.probe(self.spark, path, f"scratch: Spark cannot write to {self._scratch!r}")
         self._files.append((path, None))
         try:
             parquet.write(frame, path)
@@ -81,17 +82,6 @@ class Workspace:
         copy = parquet.read(self.spark, path, frame.schema)
         self._files[-1] = (path, copy)
         return copy
-
-    def _check_writable(self, path: str) -> None:
-        if self._files:
-            return
-        try:
-            self.spark.range(0, numPartitions=1).write.parquet(path)
-        except Exception as error:
-            raise InputError(
-                f"scratch: Spark cannot write to {self._scratch!r}. "
-                "Name a directory that the driver and every executor can write."
-            ) from error
 
     def _through_driver(self, frame: DataFrame) -> DataFrame:
         head = frame.limit(DRIVER_SNAPSHOT_ROWS + 1)

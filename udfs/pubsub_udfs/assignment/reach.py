@@ -49,7 +49,7 @@ def _fill(last_hop: Floats, upstream: Floats, max_detour: float, out: Reach) -> 
         for w in range(out.eligible.shape[1]):
             some, word = latency[64 * w : 64 * w + 64], 0
             for at in range(len(some)):
-                word |= np.int64(some[at] <= limit) << at
+                word |= int(some[at] <= limit) << at
             out.eligible[row, w] = word
 
 

@@ -1,0 +1,33 @@
+"""With a limit lowered to nothing, even the smallest input is refused before any search."""
+
+import pytest
+
+import pubsub_spark as pubsub
+from pubsub_spark.runtime.progress import Progress
+from tests.operating import plans
+
+pytestmark = [pytest.mark.usefixtures("spark"), pytest.mark.once]
+LIMITS = {
+    "tables.places.MAX_SITE_PAIRS": plans.assignment,
+    "assignment.brokers.MAX_BROKERS": plans.assignment,
+    "assignment.space.MAX_VALUES": plans.assignment,
+    "assignment.space.MAX_VALUE_SLOTS": plans.assignment,
+    "topics.firewalls.MAX_ROWS": plans.topics,
+    "topics.firewalls.MAX_LINKS": plans.topics,
+    "topics.wildcards.MAX_EXPANDED": plans.topics,
+    "topics.wildcards.MAX_COMPARED": plans.topics,
+    "routing.problem.MAX_BROKERS": plans.routing,
+    "routing.problem.MAX_LINKS": plans.routing,
+    "cost_overlay.brokers.MAX_BROKERS": plans.cost,
+    "cost_overlay.memberships.MAX_CHANNELS": plans.cost,
+}
+
+
+@pytest.mark.parametrize("limit", LIMITS)
+def test_input_past_a_limit_is_refused_before_the_search(monkeypatch, limit):
+    phases = []
+    monkeypatch.setattr(f"pubsub_spark.{limit}", 0)
+    monkeypatch.setattr(Progress, "update", lambda _, phase, *figures: phases.append(phase))
+    with pytest.raises(pubsub.LimitError, match="limit"):
+        LIMITS[limit]()
+    assert "searching" not in phases
