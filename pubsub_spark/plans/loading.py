@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from typing import Any
 
 from pyspark.sql import SparkSession
 
@@ -38,8 +39,7 @@ def load(
         return kind(summary, dict(stored.tables), run.workspace.hand_over_all(), stored.options)
 
 
-def _kinds(base: type) -> Iterator[type[Plan]]:
-    derived: list[type[Plan]] = base.__subclasses__()
-    for kind in derived:
+def _kinds(base: Any) -> Iterator[type[Plan]]:
+    for kind in base.__subclasses__():
         yield from _kinds(kind)
         yield kind
