@@ -12,7 +12,7 @@ from pubsub_spark.assignment import deployed
 from pubsub_spark.assignment.deployed import Given
 from pubsub_spark.assignment.load import least_load
 from pubsub_spark.assignment.problem import Problem
-from pubsub_spark.runtime.transfer import from_rows, stacked
+from pubsub_spark.runtime.transfer import from_rows, row_count, stacked
 from pubsub_udfs.arrays import Ints
 from pubsub_udfs.assignment.block import NO_LEAF
 from pubsub_udfs.assignment.capacity import LoadLimit, unlimited
@@ -67,7 +67,7 @@ def of_filters(problem: Problem, placed: DataFrame, given: Given) -> list[Kind]:
     }
     missed = _uncovered(problem, placed, given)
     return [
-        Kind("uncovered", missed.count(), missed),
+        Kind("uncovered", row_count(missed), missed),
         _brokers("nesting", [(b, count, 0) for b, count in outside.items() if count]),
         _brokers("filter_count", crowded),
     ]

@@ -12,6 +12,7 @@ from pyspark.sql.types import DataType, IntegralType
 from pubsub_spark.errors import SHOWN
 from pubsub_spark.graph.links import columns, oriented, two_costs
 from pubsub_spark.runtime.snapshots import Workspace
+from pubsub_spark.runtime.transfer import row_count
 from pubsub_spark.tables import ids
 from pubsub_spark.tables.table import Table
 from pubsub_udfs.graph import spanning
@@ -39,7 +40,7 @@ class Keyed(NamedTuple):
         return table.frame.select(*own[: len(first)], *ordered, own[-1])
 
     def vertices(self) -> int:
-        return self.links.select(F.explode(F.array("a", "b"))).distinct().count()
+        return row_count(self.links.select(F.explode(F.array("a", "b"))).distinct())
 
 
 def key(table: Table, column: str, salt: int) -> Column:

@@ -11,6 +11,7 @@ from pyspark.sql import functions as F
 
 from pubsub_spark.graph import frames
 from pubsub_spark.runtime.snapshots import Workspace
+from pubsub_spark.runtime.transfer import row_count
 from pubsub_udfs.graph import spanning
 
 MAX_VERTICES = 10_000_000
@@ -45,7 +46,7 @@ def by_boruvka(links: DataFrame, workspace: Workspace) -> DataFrame:
                 live.join(piece.toDF(end, "piece"), end).drop(end).withColumnRenamed("piece", end)
             )
         live = workspace.snapshot(live.where("a != b"))
-        vertices = piece.select("component").distinct().count()
+        vertices = row_count(piece.select("component").distinct())
         if vertices <= MAX_VERTICES or live.isEmpty():
             break
     forest = by_kruskal(live, ("x", "y")).select("own")

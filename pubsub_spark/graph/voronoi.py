@@ -15,6 +15,7 @@ from pubsub_spark.errors import SHOWN
 from pubsub_spark.graph import frames, keyed, spanning, steiner
 from pubsub_spark.graph.keyed import Keyed
 from pubsub_spark.runtime.snapshots import Workspace
+from pubsub_spark.runtime.transfer import row_count
 from pubsub_spark.tables import ids
 from pubsub_spark.tables.table import Table
 
@@ -26,7 +27,7 @@ def mehlhorn(graph: Keyed, table: Table, workspace: Workspace) -> DataFrame:
     paths = _nearest(copies, terminals, workspace)
     jumps = _jumps(paths.select("id", F.col("parent").alias("up")), workspace)
     regions = jumps[-1].join(paths, "id").select("id", "up", "distance")
-    bridges = _bridges(copies, regions, terminals.count(), workspace)
+    bridges = _bridges(copies, regions, row_count(terminals), workspace)
     _refuse_apart(terminals, bridges)
 
     used = bridges.select(F.explode(F.array("a", "b")).alias("id"))
@@ -55,7 +56,7 @@ def _copies(
     """The links and the terminals' `id`, with keys of their own in each `group`."""
     groups = terminals.select("group").distinct()
     links = graph.links.withColumn("own", F.struct("a", "b")).crossJoin(groups)
-    vertices = groups.count() * graph.vertices()
+    vertices = row_count(groups) * graph.vertices()
     for salt in itertools.count():  # until no two vertices have one key
         key = partial(F.xxhash64, F.lit(salt), F.col("group").cast("string"))
         copies = workspace.snapshot(links.withColumns({end: key(end) for end in "ab"}))

@@ -11,7 +11,7 @@ from pyspark.sql.types import StringType, StructType
 from pubsub_spark.errors import InputError
 from pubsub_spark.runtime import parquet
 from pubsub_spark.runtime.snapshots import Workspace
-from pubsub_spark.runtime.transfer import from_rows
+from pubsub_spark.runtime.transfer import from_rows, row_count
 
 FORMAT_VERSION = 1
 # A table of fewer rows is one file, which keeps their order.
@@ -103,7 +103,7 @@ def _newest(spark: SparkSession, root: str) -> Manifest | None:
 
 
 def _write(frame: DataFrame, root: str, generation: int, name: str) -> Any:
-    rows = frame.count()
+    rows = row_count(frame)
     parquet.write(
         frame.coalesce(1) if rows <= _SMALL_ROWS else frame, f"{_folder(root, generation)}/{name}"
     )
@@ -116,6 +116,6 @@ def _read(path: str, entry: dict[str, Any], workspace: Workspace) -> DataFrame:
         names = frame.columns
         copy = workspace.snapshot(frame.toDF(*(f"_{i}" for i in range(len(names)))))
         frame = copy.toDF(*names)
-    if (rows := frame.count()) != entry["rows"]:
+    if (rows := row_count(frame)) != entry["rows"]:
         raise ValueError(f"{path} has {rows:,} rows of {entry['rows']:,}")
     return frame

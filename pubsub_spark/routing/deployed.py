@@ -14,7 +14,7 @@ from pubsub_spark.graph.links import Named
 from pubsub_spark.routing.methods import Solution
 from pubsub_spark.routing.problem import Problem
 from pubsub_spark.routing.scoring import Outcome
-from pubsub_spark.runtime.transfer import from_arrow
+from pubsub_spark.runtime.transfer import from_arrow, row_count
 from pubsub_spark.tables import ids
 from pubsub_spark.tables.table import Table
 from pubsub_udfs.arrays import Ints
@@ -52,7 +52,7 @@ def read_deployed(problem: Problem, tables: Mapping[str, Table]) -> tuple[Soluti
     problems = groups.where("tree is null").select(
         F.lit("ungrouped").alias("kind"), "id", F.col("name").alias("tree")
     )
-    violations = {"ungrouped": problems.count()}
+    violations = {"ungrouped": row_count(problems)}
     for kind, found in faults.items():
         problems = problems.union(trees.where(kind).select(F.lit(kind), F.lit(None), "name"))
         violations[kind] = int(found.sum())

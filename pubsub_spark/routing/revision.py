@@ -17,7 +17,7 @@ from pubsub_spark.routing.plan import RoutingPlan
 from pubsub_spark.routing.problem import Problem
 from pubsub_spark.routing.scoring import Outcome
 from pubsub_spark.routing.standing import JOINING
-from pubsub_spark.runtime.transfer import from_arrow
+from pubsub_spark.runtime.transfer import from_arrow, row_count
 from pubsub_udfs.arrays import Ints
 from pubsub_udfs.routing import joining
 from pubsub_udfs.routing.search.touching import touched_up
@@ -75,7 +75,7 @@ def _option(
         [trees.get(at, none) for at in range(max(trees, default=-1) + 1)],
     )
     links = sum(len(np.setxor1d(trees.get(at, none), kept.get(at, none))) for at in {*trees, *kept})
-    moved = groups.where((F.col("home") != JOINING) & (F.col("home") != F.col("tree"))).count()
+    moved = row_count(groups.where((F.col("home") != JOINING) & (F.col("home") != F.col("tree"))))
     return _Option(
         matched.traffic(listed).cost, links + moved, Solution(groups, listed, matched), trees
     )

@@ -9,7 +9,7 @@ from pyspark.sql import functions as F
 
 from pubsub_spark.errors import refuse_method_past
 from pubsub_spark.routing.problem import Problem
-from pubsub_spark.runtime.transfer import collect_numbers, from_arrow
+from pubsub_spark.runtime.transfer import collect_numbers, from_arrow, row_count
 from pubsub_udfs.routing import wants
 from pubsub_udfs.routing.wants import Routes, Wants
 
@@ -55,10 +55,10 @@ def bounded(problem: Problem) -> Units:
     documents, key = problem.documents, _unit()
     sample = documents.frame.where(_sampled("key", documents.terms, DOCUMENT_TERMS))
     pairs = _exploded(_alike(problem))
-    if problem.subscriptions.terms > UNIT_TERMS and pairs.count() > UNIT_TERMS:
+    if problem.subscriptions.terms > UNIT_TERMS and row_count(pairs) > UNIT_TERMS:
         key = F.col("broker")
         pairs = pairs.withColumn("unit", key).distinct()
-        pairs = pairs.where(_sampled("term", pairs.count(), UNIT_TERMS))
+        pairs = pairs.where(_sampled("term", row_count(pairs), UNIT_TERMS))
     return Units(_collect(problem, pairs, sample), key)
 
 
@@ -66,7 +66,7 @@ def given(problem: Problem, rows: DataFrame) -> Wants:
     """For subscriptions that have their `unit`, with as many of their terms as fit."""
     documents, pairs = problem.documents, _exploded(rows).distinct()
     if problem.subscriptions.terms > UNIT_TERMS:
-        pairs = pairs.where(_sampled("term", pairs.count(), UNIT_TERMS))
+        pairs = pairs.where(_sampled("term", row_count(pairs), UNIT_TERMS))
     return _collect(
         problem, pairs, documents.frame.where(_sampled("key", documents.terms, DOCUMENT_TERMS))
     )

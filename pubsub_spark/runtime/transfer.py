@@ -18,6 +18,11 @@ def stacked(frames: Iterable[DataFrame]) -> DataFrame:
     return reduce(lambda so_far, frame: so_far.union(frame), frames)
 
 
+def row_count(frame: DataFrame) -> int:
+    """On Spark 3.5, Connect gives a NumPy integer, which neither Spark nor JSON takes."""
+    return int(frame.count())
+
+
 def collect_rows(frame: DataFrame, limit: int, what: str) -> list[Row]:
     # One partition makes it one job, where a limit alone would scan in growing batches.
     rows = frame.coalesce(1).limit(limit + 1).collect()

@@ -6,6 +6,7 @@ from pyspark.sql import functions as F
 from pubsub_spark.errors import LimitError
 from pubsub_spark.runtime.blocks import Blocks
 from pubsub_spark.runtime.snapshots import Workspace
+from pubsub_spark.runtime.transfer import row_count
 from pubsub_spark.topics.members import Members
 from pubsub_udfs import passes
 from pubsub_udfs.passes import Count
@@ -20,7 +21,7 @@ def with_relays(members: Members, bridges: DataFrame, workspace: Workspace) -> M
     """Whoever has a bridge for a topic and is no member of it."""
     ends = bridges.select(F.explode(F.array("a", "b")).alias("node"), "topic").distinct()
     relays = workspace.snapshot(ends.join(members.pairs, ["node", "topic"], "left_anti"))
-    return members.with_relays(relays, relays.count())
+    return members.with_relays(relays, row_count(relays))
 
 
 def problems(members: Members, bridges: DataFrame, workspace: Workspace) -> list[DataFrame]:
@@ -31,7 +32,7 @@ def problems(members: Members, bridges: DataFrame, workspace: Workspace) -> list
             f"to {MAX_MEMBERS:,}."
         )
     frames = [frame.withColumnRenamed("topic", "key") for frame in (members.roles, bridges)]
-    count = (members.rows + bridges.count()) // BLOCK_ROWS + 1
+    count = (members.rows + row_count(bridges)) // BLOCK_ROWS + 1
     blocks, _ = Blocks.gather(workspace, frames, count, audit.examine, (Findings, Count))
     found = workspace.snapshot(blocks.rows(passes.unchanged, Findings, audit.SCHEMA))
     found = members.topics.beside(

@@ -8,7 +8,7 @@ from pyspark.sql import functions as F
 from pyspark.sql.types import DataType, StringType
 
 from pubsub_spark.runtime.run import Run
-from pubsub_spark.runtime.transfer import stacked
+from pubsub_spark.runtime.transfer import row_count, stacked
 from pubsub_spark.tables import ids
 from pubsub_spark.tables.table import Table
 from pubsub_spark.topics import wildcards
@@ -103,7 +103,7 @@ def read(tables: dict[str, Table], topics: Topics, run: Run) -> Read:
     if len(frames) > 1 or topics.syntax is not None:
         merged = roles.groupBy("node", "topic").agg(F.bit_or("role").alias("role"))
         roles = run.workspace.snapshot(merged)
-        snapshots, rows = [roles], roles.count()
+        snapshots, rows = [roles], row_count(roles)
 
     sizes = [roles.select("node", F.lit(1))]
     if topics.syntax is not None:  # for nodes whose filters match nothing

@@ -8,7 +8,7 @@ from pyspark.sql.types import ArrayType, LongType, StringType
 
 from pubsub_spark.plans.plan import Tables
 from pubsub_spark.plans.summary import gap
-from pubsub_spark.runtime.transfer import from_rows
+from pubsub_spark.runtime.transfer import from_rows, row_count
 from pubsub_spark.topics import connectivity
 from pubsub_spark.topics.deployed import named_links, undirected
 from pubsub_spark.topics.plan import TopicPlan, TopicSummary
@@ -27,7 +27,7 @@ def score(
     nodes, count = members.nodes.frame, members.nodes.distinct
     if members.nodes.smallest == 0:  # `allowed_links` may list nodes that are of no use
         nodes = nodes.join(degrees, "key", "left").where("size > 0 or count > 0")
-        count = nodes.count()
+        count = row_count(nodes)
     problems, violations = _problems(problem, found)
     summary = TopicSummary(
         method=method,
