@@ -57,7 +57,8 @@ def connect(config):
             while not _listens(host, port):
                 assert server.poll() is None, "the Connect server did not start"
                 time.sleep(0.2)
-            session = SparkSession.builder.remote(f"sc://{host}:{port}").getOrCreate()
+            os.environ["SPARK_REMOTE"] = f"sc://{host}:{port}"  # where the notebooks find it too
+            session = SparkSession.builder.getOrCreate()
             yield session
             session.stop()
         finally:
