@@ -52,6 +52,7 @@ def test_nothing_stays_after_a_failure_or_an_interrupt(monkeypatch, error):
         plans.assignment(effort=0)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("distributed")
 @pytest.mark.parametrize("kind", plans.KINDS)
 def test_scratch_is_enough_where_caching_is_refused(spark, monkeypatch, tmp_path, kind):
