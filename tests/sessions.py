@@ -11,6 +11,8 @@ from pathlib import Path
 import pyspark
 from pyspark.sql import SparkSession
 
+from tests import live
+
 _JARS = Path(__file__).parents[1].glob(f"build/graphframes/spark{pyspark.__version__[0]}/*.jar")
 _SMALL = {
     "spark.master": "local[2]",
@@ -45,8 +47,7 @@ def classic(config):
 
 @contextmanager
 def connect(config):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        host, port = free.getsockname()
+    host, port = live.HOST, live.free_ports(["connect"])["connect"]
     binding = {"address": host, "port": str(port)}
     config = config | {f"spark.connect.grpc.binding.{name}": own for name, own in binding.items()}
     submit = Path(pyspark.__file__).with_name("bin") / "spark-submit"

@@ -37,7 +37,7 @@ def kill_one_before_scoring(spark):
 
 def assign(spark, patch=setattr, **options):
     patch(reading, "DRIVER_ROWS", 10)
-    patch(reading, "BLOCK_ROWS", 300)
+    patch(reading, "BLOCK_ROWS", 150)
     subscribers = pubsub.workloads.hot_spots(spark, 600)
     brokers = pubsub.workloads.brokers(spark, 6)
     plan = pubsub.assign_subscribers(

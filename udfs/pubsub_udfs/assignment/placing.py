@@ -94,8 +94,7 @@ def _place(cover: Cover, sides: Floats, whole: Growing, weight: Floats, rows: _R
 @inlined
 def _mark_holding(sides: Floats, box: Floats, held: np.ndarray) -> None:
     """All slots at once, which vectorises; one test after another would mispredict."""
-    for slot in range(len(held)):
-        held[slot] = 1
+    bits.fill(held, 1)
     for side in range(len(box)):
         own, least = sides[side], box[side]
         for slot in range(len(held)):
